@@ -1,0 +1,1 @@
+"""What is trained: generators, tasks, metrics and the loop that they share."""

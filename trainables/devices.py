@@ -1,0 +1,32 @@
+"""Device, precision and memory layout, chosen in one place."""
+
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the GPU has it, else float32. Neither needs a loss scaler."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, enabled=False)
+
+
+def place(network: Network, device: torch.device) -> Network:
+    """Move to the device in channels-last layout, in which convolutions are faster on CPU and GPU."""
+    if device.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,78 @@
+"""What workers exchange, so that N of them compute what one would on the whole batch."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def _alone() -> bool:
+    return not dist.is_initialized() or dist.get_world_size() == 1
+
+
+def average(value: Tensor) -> Tensor:
+    """The mean over workers, outside autograd."""
+    if _alone():
+        return value.detach()
+    total = value.detach().clone()
+    dist.all_reduce(total)
+    return total.div_(dist.get_world_size())
+
+
+def average_in_graph(value: Tensor) -> Tensor:
+    """The mean over workers, for a loss that is not a mean of per-image terms.
+
+    Each worker's gradient flows to its own share; averaging the gradients supplies the 1/N.
+    """
+    return value if _alone() else average(value) + (value - value.detach())
+
+
+def average_gradients(parameters: Iterable[Tensor]) -> None:
+    """One exchange for a whole phase. Unlike DDP, this needs no care around alternating GAN phases."""
+    if _alone():
+        return
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    flat = average(torch.cat([gradient.flatten() for gradient in gradients]))
+    for gradient, mean in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
+        gradient.copy_(mean.view(gradient.shape))
+
+
+class _Normalise(torch.autograd.Function):
+    """Batch normalisation by given statistics, with the gradient of the whole batch's."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, mean: Tensor, variance: Tensor, eps: float) -> Tensor:
+        normalised = F.batch_norm(x, mean, variance, eps=eps)
+        context.save_for_backward(normalised, (variance + eps).rsqrt())
+        return normalised
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        normalised, scale = context.saved_tensors
+        means = [term.mean((0, 2, 3), dtype=scale.dtype) for term in (gradient, gradient * normalised)]
+        shift, slope = average(torch.stack(means))[..., None, None]
+        return torch.addcmul(gradient - shift, normalised, -slope).mul_(scale[:, None, None]), None, None, None
+
+
+class SharedBatchNorm(nn.BatchNorm2d):
+    """Batch norm over the batches of all workers. torch's SyncBatchNorm needs a GPU."""
+
+    running_mean: Tensor
+    running_var: Tensor
+    momentum: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or _alone():
+            return super().forward(x)
+        with torch.no_grad():
+            local = torch.stack(torch.batch_norm_update_stats(x, None, None, 0.0)).double()
+            mean, square = average(torch.stack([local[0], local[1] + local[0] ** 2]))
+            mean, variance = torch.stack([mean, (square - mean**2).clamp(min=0)]).to(self.running_mean.dtype)
+            count = x.numel() // x.shape[1] * dist.get_world_size()
+            self.running_mean.lerp_(mean, self.momentum)
+            self.running_var.lerp_(variance * count / (count - 1), self.momentum)
+        x = _Normalise.apply(x, mean, variance, self.eps)
+        return torch.addcmul(self.bias[:, None, None], x, self.weight[:, None, None]) if self.affine else x

@@ -1,0 +1,29 @@
+"""Painting masks with a trained FCVGAN."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainables.batches import Batch
+from trainables.checkpoint import load_weights
+from trainables.devices import place
+from trainables.generators.fcvgan.latent import Autoencoder
+from trainables.generators.fcvgan.settings import Fcvgan, FcvganSampling
+
+
+class FcvganPainter:
+    def __init__(self, settings: Fcvgan, weights: bytes, sampling: FcvganSampling, device: torch.device) -> None:
+        self.settings, self.latent = settings, sampling.latent
+        self.network = place(Autoencoder(settings), device).eval()
+        load_weights(self.network, weights)
+
+    def __call__(self, batch: Batch, randoms: Sequence[np.random.Generator]) -> Tensor:
+        noise = np.stack([random.standard_normal(self.settings.latent_size) for random in randoms])
+        z = torch.from_numpy(noise).to(batch.masks)
+        if (encoder := self.network.encoder) and self.latent == "encoder":
+            z, _ = encoder(batch.images * 2 - 1, batch.masks, z)
+        elif encoder and self.latent == "centres":
+            z[:, -encoder.size :] = encoder.centres[[int(r.integers(self.settings.clusters)) for r in randoms]]
+        return (self.network.generator(z, batch.masks).float() + 1) / 2

@@ -1,0 +1,56 @@
+"""What a model family gives the shared loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from trainables.batches import Batch, in_order
+from trainables.devices import mixed_precision
+from trainables.distributed import average, average_gradients
+from trainables.examples import Examples
+from trainables.run import Run
+
+
+class Learner(ABC):
+    """Networks and optimisers, with one step of training and one measure of quality."""
+
+    validation_metric: ClassVar[str]
+    higher_is_better: ClassVar[bool] = True
+
+    networks: nn.Module
+    """Everything that training changes."""
+    product: nn.Module
+    """The part of `networks` that is kept for use."""
+    optimisers: dict[str, torch.optim.Optimizer]
+
+    @abstractmethod
+    def step(self, step: int) -> dict[str, Tensor]:
+        """Train on the batch of this step, counted from 0, and return the losses by name."""
+
+    @abstractmethod
+    def validate(self) -> float:
+        """The validation metric, the same on all workers."""
+
+
+def adam(parameters: Iterable[Tensor], rate: float, betas: tuple[float, float]) -> torch.optim.Optimizer:
+    return torch.optim.Adam(parameters, lr=rate, betas=betas, fused=True)
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    """One phase: backward, exchange, update. Workers that were equal stay equal."""
+    optimiser.zero_grad()
+    loss.backward()
+    average_gradients(parameter for group in optimiser.param_groups for parameter in group["params"])
+    optimiser.step()
+
+
+def mean_over(examples: Examples, per_image: Callable[[Batch], Tensor], batch: int, run: Run) -> float:
+    """The mean of a measure over all examples, with the work shared among the workers."""
+    total = torch.zeros((), device=run.device)
+    with mixed_precision(run.device):
+        for each in in_order(examples[run.rank :: run.world_size], batch, run.device):
+            total += per_image(each).sum()
+    return average(total).item() * run.world_size / len(examples)

@@ -1,0 +1,96 @@
+"""The one training loop: schedule, validation, early stopping, logging and checkpoints."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from trainables import checkpoint
+from trainables.checkpoint import Counters, LoopState
+from trainables.distributed import average
+from trainables.errors import ModelError
+from trainables.learner import Learner
+from trainables.randomness import seed_layers
+from trainables.run import Run
+from trainables.settings import Model
+
+CURVE_POINTS = 100
+PLATEAU_VALIDATIONS = 5
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: bytes
+    facts: dict[str, Any]
+
+
+def fit(build: Callable[[], Learner], model: Model, seed: int, run: Run, start: bytes | None = None) -> Trained:
+    """Train from the run's checkpoint if it has one, else from the `start` weights, else from scratch."""
+    torch.manual_seed(seed)
+    learner = build()
+    if start:
+        checkpoint.load_weights(learner.product, start)
+    saved = run.restore()
+    state = checkpoint.restore(learner, saved, run.device) if saved else LoopState()
+    del saved
+    counters = state.counters
+    rates = [(group, group["lr"]) for each in learner.optimisers.values() for group in each.param_groups]
+    log_interval = max(1, model.steps // CURVE_POINTS)
+
+    while counters.step < model.steps and counters.stale_validations != model.patience:
+        for group, rate in rates:
+            group["lr"] = rate * _rate_factor(model, counters)
+        seed_layers(seed, counters.step, run.rank)
+        for name, loss in learner.step(counters.step).items():
+            state.loss_sums[name] = state.loss_sums.get(name, 0) + loss.detach().float()
+        counters.step += 1
+
+        metrics = _mean_losses(state, log_interval) if counters.step % log_interval == 0 else {}
+        if counters.step % model.validation_interval == 0 or counters.step == model.steps:
+            metrics[learner.validation_metric] = _validate(learner, model, state)
+        if not all(map(math.isfinite, metrics.values())):
+            raise ModelError(f"Training diverged by step {counters.step}: {metrics}. Lower the learning rate.")
+        run.log(counters.step, metrics)
+        run.save(partial(checkpoint.snapshot, learner, state))
+
+    facts = {
+        "steps": counters.step,
+        "kept_step": counters.best_step if state.best_weights else counters.step,
+        f"best_{learner.validation_metric}": counters.best_score,
+        "parameters": sum(parameter.numel() for parameter in learner.product.parameters()),
+    }
+    return Trained(checkpoint.serialise(state.best_weights or learner.product.state_dict()), facts)
+
+
+def _rate_factor(model: Model, counters: Counters) -> float:
+    if model.schedule == "cosine":
+        return (1 + math.cos(math.pi * counters.step / model.steps)) / 2
+    return counters.plateau_factor if model.schedule == "plateau" else 1.0
+
+
+def _mean_losses(state: LoopState, steps: int) -> dict[str, float]:
+    """Sums stay on the device until here, so that other steps do not wait for it."""
+    names = sorted(state.loss_sums)
+    means = average(torch.stack([state.loss_sums.pop(name) for name in names])) / steps
+    return dict(zip(names, means.tolist(), strict=True))
+
+
+def _validate(learner: Learner, model: Model, state: LoopState) -> float:
+    learner.networks.eval()
+    with torch.no_grad():
+        score = learner.validate()
+    learner.networks.train()
+
+    counters, sign = state.counters, 1 if learner.higher_is_better else -1
+    if counters.best_score is None or sign * score > sign * counters.best_score:
+        counters.best_score, counters.best_step, counters.stale_validations = score, counters.step, 0
+        if model.checkpoint == "best":
+            state.best_weights = {key: value.clone() for key, value in learner.product.state_dict().items()}
+    else:
+        counters.stale_validations += 1
+        if counters.stale_validations % PLATEAU_VALIDATIONS == 0:
+            counters.plateau_factor /= 2
+    return score

@@ -1,0 +1,35 @@
+"""Networks that others trained."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from trainables.errors import UserError
+
+
+@contextmanager
+def loading(name: str, otherwise: str) -> Iterator[None]:
+    """Missing weights stop the run: nothing falls back to random ones."""
+    try:
+        yield
+    except (OSError, RuntimeError, KeyError, ValueError) as error:
+        raise UserError(
+            f"Cannot load {name}: {error}\nCheck the name and the connection to huggingface.co, or {otherwise}."
+        ) from error
+
+
+class ImageNetInput(nn.Module):
+    """From [0, 1] to the statistics that ImageNet models expect."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), persistent=False)
+        self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.deviation

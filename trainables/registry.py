@@ -1,0 +1,21 @@
+"""The built-in models. A model is its settings class, which knows how to train and use it."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from trainables.errors import choices
+
+GENERATORS = {
+    "fcvgan": "trainables.generators.fcvgan.settings:Fcvgan",
+}
+TASKS = {
+    "unetpp": "trainables.tasks.segmentation.settings:UnetPlusPlus",
+    "smp": "trainables.tasks.segmentation.settings:Smp",
+}
+
+
+def find(name: object, registry: dict[str, str]) -> Any:
+    if str(name) not in registry:
+        problem = "no model is named" if name is None else f"unknown model '{name}'"
+        raise ValueError(f"{problem}. {choices(name, registry)}")
+    return resolve_name(registry[str(name)])

@@ -1,0 +1,102 @@
+"""Settings that all models share. No settings module imports torch, so planning stays quick."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+
+from trainables.errors import choices
+
+
+def _lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def listed(value: Any) -> Any:
+    """Let one value stand for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+AnyCase = BeforeValidator(_lowered)
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+ImageSize = Annotated[int, Field(ge=32, le=2048, multiple_of=32)]
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        super().__init__(f"unknown key. {choices(key, known)}")
+        self.key = key
+
+
+class Settings(BaseModel):
+    """Typed, immutable, and strict about keys."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    outside_key: ClassVar[frozenset[str]] = frozenset()
+    """Names and resources, which do not decide the result."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys_and_apply_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given:
+            if key not in known:
+                raise UnknownKey(key, known)
+        if (preset := _lowered(given.get("preset"))) is None:
+            return given
+        if preset not in list(cls.presets):
+            raise ValueError(f"unknown preset '{preset}'. {choices(preset, cls.presets)}")
+        return cls.presets[preset] | given
+
+    def identity(self) -> dict[str, Any]:
+        """What a stage's key hashes. Unset values are left out, so a new optional setting keeps old keys."""
+        return self.model_dump(mode="json", exclude=set(self.outside_key), exclude_none=True)
+
+
+class Model(Settings):
+    """Anything that the shared loop trains."""
+
+    outside_key = frozenset({"preset", "train_on", "cpus", "gpus"})
+
+    model: str
+    preset: str | None = None
+    """`tiny` trains on two CPU cores and downloads nothing."""
+    train_on: str | None = None
+    """The data set whose training part it learns from."""
+    image_size: ImageSize = 256
+    steps: PositiveInt = 6500
+    """Optimiser steps. The default is about 150 epochs of Kvasir-SEG."""
+    batch: Annotated[int, Field(ge=2)] = 16
+    """Images in a step, over all workers."""
+    schedule: Annotated[Literal["constant", "cosine", "plateau"], AnyCase] = "constant"
+    """How the learning rate falls. `plateau` halves it after five validations without a new best."""
+    validate_every: PositiveInt | None = None
+    """Steps between validations. The default is 50, or a 150th of `steps` if that is more."""
+    patience: PositiveInt | None = None
+    """Stop after this many validations without a new best."""
+    checkpoint: Annotated[Literal["best", "last"], AnyCase] = "best"
+    """Which weights to keep: the best on validation data, or the last."""
+    cpus: PositiveInt = 1
+    """Cores, and threads, for each worker or trial."""
+    gpus: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The share of a GPU for each worker or trial. The default is 1 where there are GPUs."""
+
+    @property
+    def validation_interval(self) -> int:
+        return self.validate_every or max(50, self.steps // 150)
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
+
+    def preflight(self) -> None:
+        """Fail now on what would fail in training, such as pretrained weights that cannot be had."""

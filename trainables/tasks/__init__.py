@@ -1,0 +1,1 @@
+"""Models whose accuracy a study compares."""

@@ -1,0 +1,1 @@
+"""Polyp against background, pixel by pixel."""

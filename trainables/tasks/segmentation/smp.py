@@ -1,0 +1,29 @@
+"""Networks from segmentation-models-pytorch."""
+
+import segmentation_models_pytorch as smp
+import torch
+from torch import nn
+
+from trainables.errors import UserError, choices
+from trainables.pretrained import loading
+
+
+def smp_network(architecture: str, encoder: str, pretrained: bool) -> nn.Module:
+    architectures, encoders = smp.MODEL_ARCHITECTURES_MAPPING, smp.encoders.get_encoder_names()
+    if architecture not in architectures:
+        raise UserError(f"smp has no architecture '{architecture}'. {choices(architecture, architectures)}")
+    if encoder not in encoders and not encoder.startswith("tu-"):
+        raise UserError(f"smp has no encoder '{encoder}'. {choices(encoder, encoders)}")
+    with loading(f"{architecture} on the encoder '{encoder}'", otherwise="set `pretrained: false`"):
+        return smp.create_model(architecture, encoder, encoder_weights="imagenet" if pretrained else None)
+
+
+def check_accepts(network: nn.Module, image_size: int) -> None:
+    try:
+        with torch.no_grad():
+            network.eval()(torch.zeros(1, 3, image_size, image_size))
+    except (RuntimeError, AssertionError) as error:
+        raise UserError(
+            f"{type(network).__name__} with this encoder cannot take {image_size} px: {error}\n"
+            "Change the task's `image_size`."
+        ) from error

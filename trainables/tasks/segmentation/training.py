@@ -1,0 +1,68 @@
+"""Training and prediction for any segmenter."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainables.batches import Batch, Batches, in_order
+from trainables.checkpoint import load_weights
+from trainables.devices import mixed_precision, place
+from trainables.examples import Examples
+from trainables.learner import Learner, adam, descend, mean_over
+from trainables.metrics.masks import dice
+from trainables.pretrained import ImageNetInput
+from trainables.run import Run
+from trainables.tasks.segmentation.settings import Segmenter
+
+IMAGE = (1, 2, 3)
+
+
+def dice_and_cross_entropy(logits: Tensor, masks: Tensor) -> Tensor:
+    predicted = logits.sigmoid()
+    soft_dice = (2 * (predicted * masks).sum(IMAGE) + 1) / (predicted.sum(IMAGE) + masks.sum(IMAGE) + 1)
+    return 1 - soft_dice.mean() + F.binary_cross_entropy_with_logits(logits, masks)
+
+
+def _network(settings: Segmenter, download: bool, device: torch.device) -> nn.Module:
+    return place(nn.Sequential(ImageNetInput(), settings.network(download)), device)
+
+
+class SegmentationLearner(Learner):
+    validation_metric = "val_dice"
+
+    def __init__(
+        self, settings: Segmenter, train: Sequence[Examples], validation: Examples, seed: int, run: Run
+    ) -> None:
+        self.settings, self.validation, self.run = settings, validation, run
+        self.batches = Batches(train, settings.batch, settings.augment, seed, run)
+        self.networks = self.product = _network(settings, download=True, device=run.device)
+        self.optimisers = {"adam": adam(self.product.parameters(), settings.learning_rate, (0.9, 0.999))}
+
+    def step(self, step: int) -> dict[str, Tensor]:
+        (images, masks), _ = self.batches.at(step)
+        with mixed_precision(self.run.device):
+            logits = self.product(images)
+        loss = dice_and_cross_entropy(logits.float(), masks)
+        descend(self.optimisers["adam"], loss)
+        return {"loss": loss}
+
+    def validate(self) -> float:
+        def per_image(batch: Batch) -> Tensor:
+            predicted, true = self.product(batch.images) > 0, batch.masks > 0
+            return dice((predicted & true).sum(IMAGE), predicted.sum(IMAGE), true.sum(IMAGE))
+
+        return mean_over(self.validation, per_image, self.settings.batch, self.run)
+
+
+def probabilities(
+    settings: Segmenter, weights: bytes, examples: Examples, device: torch.device
+) -> Iterator[np.ndarray]:
+    network = _network(settings, download=False, device=device).eval()
+    load_weights(network, weights)
+    for batch in in_order(examples, settings.batch, device):
+        with torch.no_grad(), mixed_precision(device):
+            logits = network(batch.images)
+        yield from logits[:, 0].float().sigmoid().cpu().numpy()
