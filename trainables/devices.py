@@ -21,7 +21,8 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
 
 
-def full_precision(device: torch.device) -> torch.autocast:
+def without_casts(device: torch.device) -> torch.autocast:
+    """Suspend mixed precision: each operation keeps the type of its input."""
     return torch.autocast(device.type, enabled=False)
 
 

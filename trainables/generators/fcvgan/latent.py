@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from trainables.devices import full_precision
+from trainables.devices import without_casts
 from trainables.distributed import SharedBatchNorm
 from trainables.generators.fcvgan import losses
 from trainables.generators.fcvgan.networks import SLOPE, SpadeGenerator, stacked, widths
@@ -40,7 +40,7 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor, masks: Tensor, noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         hidden = self.trunk(stacked(images, masks)).flatten(1).to(noise.dtype)
         codes, terms = [], {}
-        with full_precision(hidden.device):
+        with without_casts(hidden.device):
             if self.settings.is_variational:
                 mean, log_variance = self.mean(hidden), self.log_variance(hidden)
                 codes.append(mean + (log_variance / 2).exp() * noise[:, : self.size])

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
+from trainables.devices import without_casts
+from trainables.distributed import SharedBatchNorm
 from trainables.generators.fcvgan.settings import Fcvgan
 from trainables.generators.fcvgan.spade import Patches, Spade, distinct_patches
 
@@ -21,6 +23,7 @@ class ResidualBlock(nn.Module):
     def __init__(self, before: int, after: int, hidden: int) -> None:
         super().__init__()
         middle = min(before, after)
+        self.norm1, self.norm2 = SharedBatchNorm(before, affine=False), SharedBatchNorm(middle, affine=False)
         self.spade1, self.spade2 = Spade(before, hidden), Spade(middle, hidden)
         self.conv1 = spectral_norm(nn.Conv2d(before, middle, 3, padding=1))
         self.conv2 = spectral_norm(nn.Conv2d(middle, after, 3, padding=1))
@@ -30,9 +33,19 @@ class ResidualBlock(nn.Module):
             self.shortcut = spectral_norm(nn.Conv2d(before, after, 1, bias=False))
 
     def forward(self, x: Tensor, patches: Patches) -> Tensor:
-        residual = self.conv1(F.leaky_relu_(self.spade1(x, patches), SLOPE))
-        residual = self.conv2(F.leaky_relu_(self.spade2(residual, patches), SLOPE))
-        return residual + (self.shortcut(self.shortcut_spade(x, patches)) if self.projects else x)
+        """Upsample x to the size of the masks, then transform it."""
+        # Repeating pixels changes no statistic, so normalise the small map, once for both paths.
+        normalised = _upsampled(self.norm1(x), patches)
+        residual = self.conv1(F.leaky_relu_(self.spade1(normalised, patches), SLOPE))
+        residual = self.conv2(F.leaky_relu_(self.spade2(self.norm2(residual), patches), SLOPE))
+        if self.projects:
+            return residual + self.shortcut(self.shortcut_spade(normalised, patches))
+        return residual + _upsampled(x, patches)
+
+
+def _upsampled(x: Tensor, patches: Patches) -> Tensor:
+    with without_casts(x.device):  # or autocast would promote this map, and all that follow, to float32
+        return F.interpolate(x, size=patches.index.shape[1:])
 
 
 class SpadeGenerator(nn.Module):
@@ -49,15 +62,9 @@ class SpadeGenerator(nn.Module):
         strides = [2**level for level in reversed(range(len(self.blocks)))]
         tables = [distinct_patches(masks[..., ::stride, ::stride]) for stride in strides]
         x = self.project(z).view(len(z), self.side, self.side, -1).permute(0, 3, 1, 2)
-        for level, (block, patches) in enumerate(zip(self.blocks, tables, strict=True)):
-            x = block(_doubled(x) if level else x, patches)
+        for block, patches in zip(self.blocks, tables, strict=True):
+            x = block(x, patches)
         return self.to_image(F.leaky_relu(x, SLOPE)).tanh()
-
-
-def _doubled(x: Tensor) -> Tensor:
-    # Autocast would promote this to float32, and with it every map that follows.
-    with torch.autocast(x.device.type, enabled=False):
-        return F.interpolate(x, scale_factor=2)
 
 
 class PatchGan(nn.Module):

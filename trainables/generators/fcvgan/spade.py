@@ -11,8 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainables.distributed import SharedBatchNorm
-
 SIDE = 5
 POLYP, OUTSIDE, KINDS_OF_CELL = 1, 2, 3
 
@@ -55,20 +53,19 @@ def look_up(table: Tensor, index: Tensor) -> Tensor:
 
 
 class Spade(nn.Module):
-    """Normalise, then scale by 1 + γ(mask) and shift by β(mask)."""
+    """Scale a normalised map by 1 + γ(mask) and shift it by β(mask)."""
 
     def __init__(self, channels: int, hidden: int) -> None:
         super().__init__()
-        self.norm = SharedBatchNorm(channels, affine=False)
         self.hidden = nn.Conv2d(1, hidden, 3, padding=1)
         self.gamma = nn.Conv2d(hidden, channels, 3, padding=1)
         self.beta = nn.Conv2d(hidden, channels, 3, padding=1)
 
-    def forward(self, x: Tensor, patches: Patches) -> Tensor:
+    def forward(self, normalised: Tensor, patches: Patches) -> Tensor:
         hidden = (F.relu(_at_centre(self.hidden, patches.windows)) * patches.inside).flatten(1)
         scale = look_up(1 + _at_centre(self.gamma, hidden), patches.index)
         shift = look_up(_at_centre(self.beta, hidden), patches.index)
-        return torch.addcmul(shift, self.norm(x), scale)
+        return (normalised * scale).add_(shift)
 
 
 def _at_centre(convolution: nn.Conv2d, windows: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainables.devices import full_precision
+from trainables.devices import without_casts
 
 LEVELS = 5
 
@@ -39,7 +39,7 @@ class NestedUnet(nn.Module):
         for depth in range(LEVELS):
             x.append([self.nodes[f"{depth},0"](F.max_pool2d(x[-1][0], 2) if depth else images)])
             for i in reversed(range(depth)):
-                with full_precision(images.device):  # or autocast would promote these maps to float32
+                with without_casts(images.device):  # or autocast would promote these maps to float32
                     below = F.interpolate(x[i + 1][-1], scale_factor=2, mode="bilinear", align_corners=True)
                 x[i].append(self.nodes[f"{i},{depth - i}"](torch.cat([*x[i], below], dim=1)))
         return self.head(x[0][-1])

@@ -1,0 +1,1 @@
+"""Where a study runs: the store, Parquet shards, Ray and MLflow."""

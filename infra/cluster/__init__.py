@@ -1,0 +1,1 @@
+"""Running work on Ray: as tasks, under Ray Train, and as Ray Tune trials."""

@@ -1,0 +1,87 @@
+"""The driver's handle on a cluster: start work, and hear how it goes."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+from ray.util.queue import Empty, Queue
+
+from infra.cluster import runners
+from infra.cluster.start import WORKER_ENVIRONMENT
+from infra.cluster.work import Event, Resources, Work
+from infra.errors import SetupError
+
+
+class Cluster:
+    def __init__(self) -> None:
+        # Coordinators stay with the driver: it is the one node whose loss ends the run anyway.
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        self._beside_driver = {"num_cpus": 0, "label_selector": here}
+        self._events = Queue(actor_options=self._beside_driver)
+        self._running: dict[ray.ObjectRef, list[str]] = {}
+
+    def check(self, name: str, resources: Resources) -> None:
+        """Refuse what would wait for ever."""
+        wanted = self._settled(resources)
+        if self._seats(wanted) < wanted.workers:
+            have = ray.cluster_resources()
+            raise SetupError(
+                f"{name} needs {wanted.workers} worker(s), each with {wanted.cpus} CPU and {wanted.gpus:g} GPU, "
+                f"but there is room for {self._seats(wanted)}: Ray has {have.get('CPU', 0):g} CPU and "
+                f"{have.get('GPU', 0):g} GPU. Lower `workers`, `cpus` or `gpus`, or use a larger machine."
+            )
+
+    def start_tasks(self, works: Sequence[Work], resources: Resources) -> None:
+        resources = self._settled(resources)
+        shares = max(1, min(len(works), self._seats(resources)))
+        for share in range(shares):
+            seat = {"num_cpus": resources.cpus, "num_gpus": resources.gpus}
+            self._start(runners.run_tasks, works[share::shares], resources, seat)
+
+    def start_trainer(self, work: Work, resources: Resources) -> None:
+        self._start(runners.run_trainer, [work], self._settled(resources), self._beside_driver)
+
+    def start_trials(self, works: Sequence[Work], resources: Resources) -> None:
+        self._start(runners.run_trials, works, self._settled(resources), self._beside_driver)
+
+    def events(self, timeout: float) -> list[Event]:
+        """What has happened since the last call. Every piece of work ends with `over`."""
+        ended, _ = ray.wait(list(self._running), num_returns=len(self._running), timeout=0)
+        events = []
+        with suppress(Empty):
+            events.append(self._events.get(timeout=0.01 if ended else timeout))
+            events += self._events.get_nowait_batch(self._events.size())
+        for reference in ended:
+            error = ""
+            try:
+                ray.get(reference)
+            except RayError as failure:
+                error = str(failure).strip().splitlines()[-1]
+            events += [Event(key, "over", error) for key in self._running.pop(reference)]
+        return events
+
+    def close(self) -> None:
+        """Stop what still runs. Its actors and placement groups go with it."""
+        for reference in self._running:
+            ray.cancel(reference, force=True)
+        self._events.shutdown(force=True)
+
+    def _start(self, runner: Callable, works: Sequence[Work], resources: Resources, seat: dict[str, Any]) -> None:
+        task = ray.remote(runtime_env={"env_vars": WORKER_ENVIRONMENT}, **seat)(runner)
+        self._running[task.remote(works, resources, self._events)] = [work.key for work in works]
+
+    def _settled(self, resources: Resources) -> Resources:
+        default = min(1, ray.cluster_resources().get("GPU", 0))
+        return replace(resources, gpus=default) if resources.gpus is None else resources
+
+    def _seats(self, resources: Resources) -> int:
+        """How many such workers fit, given that none can span two nodes."""
+        amounts = {"CPU": resources.cpus, "GPU": resources.gpus}
+        return sum(
+            min(int(node["Resources"].get(name, 0) / amount + 1e-6) for name, amount in amounts.items() if amount)
+            for node in ray.nodes()
+            if node["Alive"]
+        )

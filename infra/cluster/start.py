@@ -1,0 +1,113 @@
+"""The one place where Ray is started or joined."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from filelock import FileLock
+
+from infra.errors import SetupError
+
+WORKER_ENVIRONMENT = {
+    # glibc would hand each large tensor back to the kernel, and fault it in again on the next step.
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+}
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """The Ray that this process is on, else the one that RAY_ADDRESS names, else a private one."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield
+    elif address := os.environ.get("RAY_ADDRESS"):
+        with _joined(address):
+            yield
+    else:
+        with private_ray():
+            yield
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    if address == "local":  # Ray's word for a new instance, which would start with its own defaults
+        with private_ray():
+            yield
+        return
+    import ray
+
+    try:
+        ray.init(address, logging_level=logging.WARNING)
+    except (ConnectionError, ValueError) as error:
+        raise SetupError(f"Cannot join Ray at {address}: {error}\nCorrect RAY_ADDRESS, or unset it.") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def private_ray(**options: Any) -> Iterator[Any]:
+    """A Ray that listens on loopback alone, admits this process alone, and calls nobody.
+
+    It ends with the block, or with this process if that is killed.
+    """
+    with _scratch_folder() as scratch, patch.dict(os.environ, _private_environment()):
+        import ray
+        from ray._private import ray_constants
+
+        # The head asks cloud metadata addresses which cloud it is on, unless its home holds this file.
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+        head = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+        workers = {"env_vars": {"HOME": str(Path.home())}}
+        options = {"include_dashboard": False, "logging_level": logging.WARNING, "runtime_env": workers} | options
+        # The variable behind this constant comes too late if the caller has imported Ray already.
+        with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+            try:
+                with patch.dict(os.environ, head):
+                    context = ray.init("local", _temp_dir=str(scratch), **options)
+                yield context
+            finally:
+                ray.shutdown()
+
+
+def _private_environment() -> dict[str, str]:
+    return {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps any system on loopback
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+        "GLOO_SOCKET_IFNAME": _LOOPBACK,
+        "NCCL_SOCKET_IFNAME": _LOOPBACK,
+    }
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """A folder for this user's eyes only. Those that killed runs left behind are removed."""
+    root = Path(os.environ.get("RAY_TMPDIR", "/tmp"))  # short, since it holds sockets
+    for lock in root.glob("polyplab-*/in-use"):
+        with suppress(OSError), FileLock(lock.with_name("lock"), timeout=0):
+            shutil.rmtree(lock.parent)
+    root.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="polyplab-", dir=root, ignore_cleanup_errors=True) as folder,
+        FileLock(Path(folder, "lock")),
+    ):
+        Path(folder, "in-use").touch()
+        yield Path(folder)

@@ -1,0 +1,38 @@
+"""What a cluster is asked to run, and what it answers. Nothing here imports Ray."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Resources:
+    workers: int = 1
+    cpus: int = 1
+    gpus: float | None = 0
+    """For each worker. None means one GPU if the cluster has any."""
+
+
+@dataclass(frozen=True)
+class Seat:
+    """What a worker was given."""
+
+    cpus: int
+    has_gpu: bool
+    scratch: Path
+    """A folder that all workers on the node share, for as long as Ray runs."""
+
+
+@dataclass(frozen=True)
+class Work:
+    key: str
+    run: Callable[[Seat], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Event:
+    key: str
+    kind: Literal["started", "returned", "raised", "over"]
+    """After `raised`, Ray may try again. After `over`, it will not."""
+    error: str = ""

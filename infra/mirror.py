@@ -1,0 +1,148 @@
+"""MLflow as a mirror of the store. Syncing is idempotent, so it can run live, late, or twice."""
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from filelock import FileLock
+
+from infra.records import Progress, digest
+from infra.store import Store
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+SLOT, VERSION = "polyplab.slot", "polyplab.version"
+ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # the next sync is the retry
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one MLflow run should show."""
+
+    slot: str
+    """Stable over resumes: a study has one run for each slot."""
+    name: str
+    status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
+    parameters: dict[str, str]
+    metrics: dict[str, float] = field(default_factory=dict)
+    curves: str | None = None
+    """The folder of the stage whose curves it shows."""
+    artifacts: dict[str, str] = field(default_factory=dict)
+    """Paths in the store, each with a version of its content."""
+
+
+def tracking_uri(store: Store) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{store.local_folder / 'mlflow' / 'mlflow.db'}"
+
+
+def remember(store: Store, study: str, entries: Sequence[Entry]) -> None:
+    """Keep the entries in the store, from which any machine can then build the mirror."""
+    store.write_json(f"studies/{study}/mlflow.json", [asdict(entry) for entry in entries])
+
+
+def sync_all(store: Store) -> None:
+    for path in store.list("studies"):
+        if path.endswith("/mlflow.json"):
+            Mirror(store, path.split("/")[1]).sync([Entry(**entry) for entry in store.read_json(path)])
+
+
+def serve(store: Store, port: int) -> int:
+    """Run MLflow's UI on loopback until it is interrupted."""
+    command = ["server", "--backend-store-uri", tracking_uri(store), "--no-serve-artifacts", "--workers", "1"]
+    artifacts = ["--default-artifact-root", (store.local_folder / "mlflow").as_uri()]
+    address = ["--host", "127.0.0.1", "--port", str(port)]
+    environment = os.environ | ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    return subprocess.call([sys.executable, "-m", "mlflow", *command, *artifacts, *address], env=environment)
+
+
+class Mirror:
+    """One study's experiment."""
+
+    def __init__(self, store: Store, study: str) -> None:
+        os.environ.update(ENVIRONMENT | dict(os.environ))
+        from mlflow import MlflowClient
+
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        self._store, self._study, self._folder = store, study, store.local_folder / "mlflow"
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(self._folder / "lock")  # SQLite wants one writer
+        with self._lock:
+            if not os.environ.get("MLFLOW_TRACKING_URI"):
+                self._create_database()
+            self._client = MlflowClient(tracking_uri(store))
+
+    def _create_database(self) -> None:
+        """Build it aside: killed halfway through its migrations, MLflow could never open it again."""
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        if not (self._folder / "mlflow.db").exists():
+            with tempfile.TemporaryDirectory(dir=self._folder) as aside:
+                SqlAlchemyStore(f"sqlite:///{aside}/mlflow.db", self._folder.as_uri()).engine.dispose()
+                Path(aside, "mlflow.db").replace(self._folder / "mlflow.db")
+
+    def sync(self, entries: Sequence[Entry]) -> None:
+        with self._lock:
+            experiment = self._experiment()
+            runs = self._runs(experiment)
+            for entry in entries:
+                self._sync(entry, runs.pop(entry.slot, None), experiment)
+            for outdated in runs.values():
+                if outdated.info.status == "RUNNING":
+                    self._client.set_terminated(outdated.info.run_id, "KILLED")
+
+    def _experiment(self) -> str:
+        experiment = self._client.get_experiment_by_name(self._study)
+        if experiment is None:
+            location = None if os.environ.get("MLFLOW_TRACKING_URI") else (self._folder / self._study).as_uri()
+            kind = {"mlflow.experimentKind": "custom_model_development"}  # opens the UI on runs, not on traces
+            return self._client.create_experiment(self._study, location, kind)
+        if experiment.lifecycle_stage == "deleted":
+            self._client.restore_experiment(experiment.experiment_id)
+        return experiment.experiment_id
+
+    def _runs(self, experiment: str) -> dict[str, "Run"]:
+        pages = [self._client.search_runs([experiment])]
+        while pages[-1].token:
+            pages.append(self._client.search_runs([experiment], page_token=pages[-1].token))
+        return {run.data.tags[SLOT]: run for page in pages for run in page if SLOT in run.data.tags}
+
+    def _sync(self, entry: Entry, run: "Run | None", experiment: str) -> None:
+        from mlflow.entities import Metric, Param
+
+        version = digest(asdict(entry))
+        if run and run.data.tags.get(VERSION) == version and entry.status != "RUNNING":
+            return
+        if run and any(entry.parameters.get(name) != value for name, value in run.data.params.items()):
+            self._client.delete_run(run.info.run_id)  # MLflow cannot change a parameter, as after a renaming
+            run = None
+        run = run or self._client.create_run(experiment, run_name=entry.name, tags={SLOT: entry.slot})
+        run_id, now = run.info.run_id, int(time.time() * 1000)
+
+        points = [Metric(k, value, now, 0) for k, value in entry.metrics.items() if run.data.metrics.get(k) != value]
+        for name, curve in (Progress.read(self._store, entry.curves).curves if entry.curves else {}).items():
+            shown = {point.step for point in self._client.get_metric_history(run_id, name)}
+            points += [Metric(name, value, now, int(step)) for step, value in curve.items() if int(step) not in shown]
+        self._client.log_batch(run_id, points, [Param(*pair) for pair in entry.parameters.items()])
+        with tempfile.TemporaryDirectory() as folder:
+            for path in entry.artifacts:
+                copy = Path(folder, Path(path).name)
+                copy.write_bytes(self._store.require(path))
+                self._client.log_artifact(run_id, str(copy))
+        if entry.status == "RUNNING":
+            self._client.update_run(run_id, entry.status)
+        else:
+            self._client.set_terminated(run_id, entry.status)
+        self._client.set_tag(run_id, VERSION, version)  # last, so that a sync cut short is done again
