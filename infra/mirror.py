@@ -93,14 +93,15 @@ class Mirror:
                 SqlAlchemyStore(f"sqlite:///{aside}/mlflow.db", self._folder.as_uri()).engine.dispose()
                 Path(aside, "mlflow.db").replace(self._folder / "mlflow.db")
 
-    def sync(self, entries: Sequence[Entry]) -> None:
+    def sync(self, entries: Sequence[Entry], complete: bool = True) -> None:
+        """If the entries are `complete`, any other run that is still open was left by a killed process."""
         with self._lock:
             experiment = self._experiment()
             runs = self._runs(experiment)
             for entry in entries:
                 self._sync(entry, runs.pop(entry.slot, None), experiment)
             for outdated in runs.values():
-                if outdated.info.status == "RUNNING":
+                if complete and outdated.info.status == "RUNNING":
                     self._client.set_terminated(outdated.info.run_id, "KILLED")
 
     def _experiment(self) -> str:

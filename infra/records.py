@@ -1,9 +1,9 @@
 """How stages lie in a store. There are no locks.
 
-    <kind>/<key>/<attempt>/...      what one attempt wrote
-    <kind>/<key>/manifest.json      names the winning attempt; the stage exists once this does
-    <kind>/<key>/progress.json      steps done, and curves so far
-    <kind>/<key>/checkpoint         the last training state, until the stage exists
+<kind>/<key>/<attempt>/...      what one attempt wrote
+<kind>/<key>/manifest.json      names the winning attempt; the stage exists once this does
+<kind>/<key>/progress.json      steps done, and curves so far
+<kind>/<key>/checkpoint         the last training state, until the stage exists
 """
 
 import hashlib
@@ -101,8 +101,7 @@ class Records:
         if record := self.find(folder):
             return record
         raise SetupError(
-            f"{self.store.uri}/{folder} is not there. "
-            "Every node must see the same store: use S3 or a shared folder."
+            f"{self.store.uri}/{folder} is not there. Every node must see the same store: use S3 or a shared folder."
         )
 
 

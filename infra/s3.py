@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import boto3
 from boto3.exceptions import Boto3Error
@@ -43,9 +44,7 @@ class S3Store(Store):
         with self._explained():
             for tries_left in reversed(range(CONFLICT_TRIES)):
                 try:
-                    self._client.put_object(
-                        Bucket=self._bucket, Key=self._prefix + path, Body=content, IfNoneMatch="*"
-                    )
+                    self._client.put_object(Bucket=self._bucket, Key=self._prefix + path, Body=content, IfNoneMatch="*")
                     return
                 except ClientError as error:
                     code = error.response["Error"]["Code"]
@@ -56,11 +55,26 @@ class S3Store(Store):
                         raise
 
     def list(self, folder: str) -> list[str]:
-        prefix = self._prefix + (folder and f"{folder}/")
+        return sorted(self.versions(folder))
+
+    def versions(self, folder: str) -> dict[str, str]:
+        """For each file below a folder, a tag that changes with its content."""
+        return self._tags(folder and f"{folder}/")
+
+    def version(self, path: str) -> str | None:
+        return self._tags(path, Delimiter="/").get(path)
+
+    def _tags(self, start: str, **options: str) -> dict[str, str]:
         with self._explained():
-            pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=prefix)
-            keys = [item["Key"] for page in pages for item in page.get("Contents", [])]
-        return sorted(key.removeprefix(self._prefix) for key in keys)
+            paginator = self._client.get_paginator("list_objects_v2")
+            pages = paginator.paginate(Bucket=self._bucket, Prefix=self._prefix + start, **options)
+            items = [item for page in pages for item in page.get("Contents", [])]
+        return {item["Key"].removeprefix(self._prefix): item["ETag"] for item in items}
+
+    def download(self, path: str, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with self._explained():
+            self._client.download_file(self._bucket, self._prefix + path, str(target))
 
     def delete(self, path: str) -> None:
         with self._explained():

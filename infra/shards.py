@@ -7,6 +7,7 @@ A *shard* holds images with all that is known of them. A *listing* is a table wi
 import io
 import json
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -75,23 +76,30 @@ def read_table(record: Record, name: str) -> pd.DataFrame:
 
 
 def write_listing(attempt: Attempt, listing: pd.DataFrame | Sequence[pa.Table]) -> None:
-    if isinstance(listing, pd.DataFrame):
-        listing = [pa.Table.from_pandas(listing, LISTING, preserve_index=False)]
-    write_table(attempt, "listing.parquet", pa.concat_tables(listing))
+    table = _as_listing(listing) if isinstance(listing, pd.DataFrame) else pa.concat_tables(listing)
+    write_table(attempt, "listing.parquet", table)
+
+
+def _as_listing(listing: pd.DataFrame) -> pa.Table:
+    return pa.Table.from_pandas(listing, LISTING, preserve_index=False)
 
 
 def read_listing(record: Record) -> pd.DataFrame:
     return read_table(record, "listing.parquet")
 
 
-def read_pixels(store: Store, listing: pd.DataFrame) -> Iterator[tuple[int, bytes, bytes | None]]:
-    """Position in the listing, encoded image and encoded mask. One shard is in memory at a time."""
-    for shard, places in listing.reset_index(drop=True).groupby("shard", sort=False)["row"]:
-        content = pa.BufferReader(store.require(str(shard)))
+def read_rows(store: Store, listing: pd.DataFrame, pixels: Sequence[str] = PIXELS) -> Iterator[Row]:
+    """The listing's rows in order, with the encoded `pixels`. Two shards at most are in memory."""
+
+    @lru_cache(maxsize=2)
+    def shard(path: str) -> pa.Table:
         try:
-            table = pq.ParquetFile(content, page_checksum_verification=True).read(PIXELS, use_threads=False)
+            file = pq.ParquetFile(pa.BufferReader(store.require(path)), page_checksum_verification=True)
+            return file.read(pixels, use_threads=False)
         except (OSError, pa.ArrowInvalid) as error:
-            raise SetupError(f"{store.uri}/{shard} is damaged ({error}). Restore it from a backup.") from error
-        for position, row in zip(places.index, places, strict=True):
-            image, mask = (table[name][row].as_py() for name in PIXELS)
-            yield position, image["bytes"], mask and mask["bytes"]
+            raise SetupError(f"{store.uri}/{path} is damaged ({error}). Restore it from a backup.") from error
+
+    for batch in _as_listing(listing).to_batches(SHARD_ROWS):
+        for row in batch.to_pylist():
+            pictures = {name: shard(row["shard"])[name][row["row"]].as_py() for name in pixels}
+            yield row | {name: picture and picture["bytes"] for name, picture in pictures.items()}

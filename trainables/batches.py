@@ -47,9 +47,7 @@ def in_order(examples: Examples, size: int, device: torch.device) -> Iterator[Ba
 class Batches:
     """Training batches, drawn uniformly from the union of some sets."""
 
-    def __init__(
-        self, sets: Sequence[Examples], size: int, augmentation: Collection[str], seed: int, run: Run
-    ) -> None:
+    def __init__(self, sets: Sequence[Examples], size: int, augmentation: Collection[str], seed: int, run: Run) -> None:
         self._sets, self._size, self._augmentation, self._seed, self._run = sets, size, augmentation, seed, run
         self._starts = np.cumsum([0, *map(len, sets)])
         self._on_gpu = torch.cat([_pack(each, run.device) for each in sets]) if self._fit_on_gpu() else None

@@ -21,6 +21,7 @@ class Cluster:
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self._beside_driver = {"num_cpus": 0, "label_selector": here}
         self._events = Queue(actor_options=self._beside_driver)
+        self.scratch = runners.scratch_folder()
         self._running: dict[ray.ObjectRef, list[str]] = {}
 
     def check(self, name: str, resources: Resources) -> None:

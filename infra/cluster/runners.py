@@ -22,12 +22,15 @@ RETRIES = 2
 STALLED_AFTER = timedelta(minutes=10)
 
 
-def _perform(work: Work, resources: Resources, events: Queue) -> dict[str, Any]:
+def scratch_folder() -> Path:
     context = ray.get_runtime_context()
-    scratch = Path(context.get_temp_dir(), context.get_session_name(), "polyplab")
+    return Path(context.get_temp_dir(), context.get_session_name(), "polyplab")
+
+
+def _perform(work: Work, resources: Resources, events: Queue) -> dict[str, Any]:
     events.put(Event(work.key, "started"))
     try:
-        facts = work.run(Seat(resources.cpus, bool(resources.gpus), scratch))
+        facts = work.run(Seat(resources.cpus, bool(resources.gpus), scratch_folder()))
     except Exception as error:
         traceback.print_exc()
         events.put(Event(work.key, "raised", f"{type(error).__name__}: {error}"))
@@ -45,6 +48,7 @@ def run_tasks(works: Sequence[Work], resources: Resources, events: Queue) -> Non
 
 def run_trials(works: Sequence[Work], resources: Resources, events: Queue) -> None:
     from ray import tune
+    from ray.tune.logger import JsonLoggerCallback
 
     references = {work.key: ray.put(work) for work in works}
 
@@ -58,7 +62,10 @@ def run_trials(works: Sequence[Work], resources: Resources, events: Queue) -> No
             param_space={"key": tune.grid_search(list(references))},
             tune_config=tune.TuneConfig(reuse_actors=True),
             run_config=tune.RunConfig(
-                storage_path=folder, verbose=0, failure_config=tune.FailureConfig(max_failures=RETRIES)
+                storage_path=folder,
+                verbose=0,
+                callbacks=[JsonLoggerCallback()],
+                failure_config=tune.FailureConfig(max_failures=RETRIES),
             ),
         ).fit()
     if results.errors:

@@ -1,0 +1,77 @@
+"""What a reader must know before trusting a study's verdicts. Known before anything is trained."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from infra import shards
+from orchestrator.plan import Cell, Plan
+from orchestrator.stages.synthetic import Selection
+from search_spaces.datasets import Dataset
+from search_spaces.study import BroughtSet
+
+
+def caveats(plan: Plan) -> list[str]:
+    return list(dict.fromkeys([*_of_design(plan), *_of_pairs(plan), *_of_sets(plan), *plan.notes]))
+
+
+def _of_design(plan: Plan) -> Iterator[str]:
+    if plan.validation_only:
+        yield "These are validation scores. Checkpoints were chosen on the same images, so use them only to explore."
+    if any(setting.pairs for setting in plan.study.settings) and len(plan.study.seeds) < 2:
+        yield "One seed gives no interval, so every verdict is undecided. Use three or more."
+    for setting in plan.study.settings:
+        for name, dataset in setting.datasets.items():
+            if isinstance(dataset, Dataset) and dataset.crop:
+                yield f"Images of {name} are cropped to the field of view, and scored so."
+            if isinstance(dataset, Dataset) and dataset.match_histogram:
+                yield f"Colours of {name} are matched to a histogram of training images."
+
+
+def _of_sets(plan: Plan) -> Iterator[str]:
+    for setting in plan.study.settings:
+        for arm in setting.arms:
+            for each in arm.additions:
+                if isinstance(each, BroughtSet):
+                    yield (
+                        f"{each.name} was made elsewhere. It was checked for copies of validation and test images, "
+                        "but polyplab cannot tell what its generator was trained on."
+                    )
+    for stream in (each.stream for cell in plan.cells for each in cell.added if isinstance(each, Selection)):
+        if stream.sampling.reconstructs_real_images:
+            yield f"The images of {stream.name} are noisy reconstructions of real training images."
+        if len(plan.study.seeds) > 1 and not stream.generator.model.per_seed and not plan.study.folds:
+            yield (
+                f"One trained generator ({stream.generator.name}) serves all seeds, so the intervals leave out "
+                "the luck of its training. `per_seed: true` includes it."
+            )
+
+
+def _of_pairs(plan: Plan) -> Iterator[str]:
+    @cache
+    def images(folder: str) -> frozenset[str]:
+        return frozenset(shards.read_listing(plan.records[folder])["digest"])
+
+    first = {(cell.setting.name, cell.arm.name): cell for cell in plan.cells if cell.seed == plan.study.seeds[0]}
+    for setting in plan.study.settings:
+        for arm, reference in ((first[setting.name, a.name], first[setting.name, b.name]) for a, b in setting.pairs):
+            names = arm.arm.name, reference.arm.name
+            if _steps(arm) != _steps(reference):
+                yield (
+                    f"{names[0]} trains for {_steps(arm)} steps and {names[1]} for {_steps(reference)}, "
+                    "which may explain a difference."
+                )
+            if arm.arm.task.patience or reference.arm.task.patience:
+                yield "Trials may stop early (`patience`), so arms can differ in the steps that they really took."
+            if arm.scores.keys() != reference.scores.keys():
+                yield f"{names[0]} and {names[1]} are compared only on the test sets that both are scored on."
+            for stream in (each.stream for each in arm.added if isinstance(each, Selection)):
+                for part in {part.key: part for part in (stream.generator.train, stream.masks)}.values():
+                    if unseen := len(images(part.folder) - images(reference.real.folder)):
+                        yield (
+                            f"{stream.name} draws on {unseen} real images of {part.name} that {names[1]} lacks. "
+                            "A gain may come from them, and not from synthesis."
+                        )
+
+
+def _steps(cell: Cell) -> int:
+    return cell.trial.steps + (cell.trial.start.steps if cell.trial.start else 0)

@@ -1,0 +1,28 @@
+"""A comparison in plain words."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+METRIC_NAMES = {"dice": "Dice", "iou": "IoU"}
+
+
+def points(value: float) -> str:
+    return f"{100 * value:+.1f}".replace("-", "−")
+
+
+def sentence(comparison: Mapping[Any, Any]) -> str:
+    arm, reference, test = comparison["arm"], comparison["reference"], comparison["test_set"]
+    where = f"On {test}" + (f" with {comparison['setting']}" if comparison["setting"] else "")
+    change = f"{points(comparison['difference'])} {METRIC_NAMES.get(comparison['metric'], comparison['metric'])} points"
+    if math.isnan(comparison["low"]):
+        return f"{where}, {arm} against {reference}: {change}. An interval needs two seeds and two test groups."
+    interval = f"{change} ({points(comparison['low'])} to {points(comparison['high'])})"
+    if comparison["verdict"] == "undecided":
+        return (
+            f"{where}, {arm} cannot be told from {reference}: {interval}. "
+            f"This study could have found a difference of {100 * comparison['detectable']:.1f} points or more."
+        )
+    return (
+        f"{where}, {arm} is {'better' if comparison['verdict'] == 'helps' else 'worse'} than {reference}: {interval}."
+    )

@@ -1,0 +1,167 @@
+"""Everything that the commands do, as functions. A user's mistake raises UserError or SetupError."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from infra import mirror, shards
+from infra.errors import SetupError
+from infra.records import Record, Records
+from infra.store import open_store
+from orchestrator import handing_over, running
+from orchestrator.analysis.caveats import caveats
+from orchestrator.datasets import exporting, inspection
+from orchestrator.datasets.drawn import draw_dataset
+from orchestrator.datasets.importing import Importer
+from orchestrator.mirroring import LiveMirror
+from orchestrator.plan import Plan, make_plan
+from orchestrator.report.outputs import Outputs, gather, write_design, write_outputs
+from orchestrator.watching import Watcher
+from search_spaces.datasets import Source
+from search_spaces.document import Document
+from search_spaces.loading import load_study
+from trainables.errors import UserError, choices
+
+Location = str | Path | None
+QUIET = Watcher()
+DEMO_IMAGES = 400
+
+
+@dataclass(frozen=True)
+class Written:
+    images: int
+    left_out: int = 0
+    """Near copies of real images, and unusable samples."""
+
+
+def init(path: Path = Path("study.yaml"), template: str = "starter") -> None:
+    """Write a built-in study. For `demo`, also draw its images."""
+    studies = {file.name.removesuffix(".yaml"): file for file in (files("search_spaces") / "studies").iterdir()}
+    if template not in studies:
+        raise UserError(f"No built-in study is called '{template}'. {choices(template, sorted(studies))}")
+    if path.exists():
+        raise UserError(f"{path} exists, and polyplab overwrites nothing. Name another file.")
+    if template == "demo":
+        exporting.refuse_occupied(path.parent / "drawn")
+        draw_dataset(path.parent / "drawn", DEMO_IMAGES)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(studies[template].read_bytes())
+
+
+def plan(
+    study: str | Path,
+    store: Location = None,
+    overrides: Sequence[str] = (),
+    validation_only: bool = False,
+    watcher: Watcher = QUIET,
+) -> Plan:
+    """Validate, import and split. The other functions take the result."""
+    loaded = load_study(Path(study), overrides)
+    return make_plan(loaded, open_store(store), watcher, validation_only)
+
+
+def describe(plan: Plan) -> dict[str, Any]:
+    """The plan's stages and warnings. Also writes `study.yaml` and `splits.csv`."""
+    write_design(plan)
+    imports = {record.folder: name for each in plan.catalogues.values() for name, record in each.imports.items()}
+    datasets = [
+        {"kind": "dataset", "name": name, "key": at.split("/")[1], "done": True} for at, name in imports.items()
+    ]
+    stages = [{"kind": s.kind, "name": s.name, "key": s.key, "done": plan.is_done(s)} for s in plan.stages()]
+    return {"stages": datasets + stages, "warnings": caveats(plan)}
+
+
+def run(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
+    """Do what is missing, then report. Failed stages are listed in the result."""
+    write_design(plan)
+    live = LiveMirror(plan)
+    try:
+        running.run_missing(plan, watcher, live)
+    except KeyboardInterrupt:
+        with suppress(SetupError):
+            live.finish(gather(plan, running.failures(plan)))  # so that no MLflow run stays open
+        raise
+    return _report(plan, live, watcher)
+
+
+def report(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
+    """Write the outputs from what has finished, and bring MLflow up to date."""
+    write_design(plan)
+    return _report(plan, LiveMirror(plan), watcher)
+
+
+def _report(plan: Plan, live: LiveMirror, watcher: Watcher) -> Outputs:
+    outputs = gather(plan, running.failures(plan))
+    write_outputs(plan, outputs)
+    if problem := live.finish(outputs):
+        watcher.note(problem)
+    return outputs
+
+
+def status(plan: Plan) -> list[running.StageStatus]:
+    return running.statuses(plan)
+
+
+def generate(
+    plan: Plan, name: str, folder: Path, count: int | None = None, masks: Path | None = None, keep_copies: bool = False
+) -> Written:
+    """Write new images of a synthetic set: one for each of `masks`, or else 16, unless `count` says otherwise."""
+    exporting.refuse_occupied(folder)
+    stream = handing_over.find_stream(plan, name)
+    with tempfile.TemporaryDirectory() as scratch:
+        ids, sources = handing_over.sources_to_paint(plan, stream, masks, Path(scratch))
+        count = count or (len(ids) if masks else 16)
+        rows = handing_over.painted(plan, stream, ids, sources, count, keep_copies)
+        written = exporting.export(rows, folder, "folder", handing_over.stream_card(plan, stream))
+    return Written(written, count - written)
+
+
+def ui(store: Location = None, port: int = 5000) -> int:
+    """Bring the store's MLflow mirror up to date, and serve it on loopback until interrupted."""
+    opened = open_store(store)
+    mirror.sync_all(opened)
+    return mirror.serve(opened, port)
+
+
+def _imported(source: str, store: Location, options: Sequence[str], watcher: Watcher) -> tuple[Records, Record, Source]:
+    document = Document("{}", "--set", options)
+    with document.checking():
+        reading = Source.model_validate(document.tree | {"source": source})
+    if "://" not in source and not Path(source).expanduser().exists():
+        raise UserError(f"{source} does not exist. Correct the path.")
+    records = Records(open_store(store))
+    return records, Importer(records, "", Path.cwd(), watcher).dataset(reading), reading
+
+
+def inspect(
+    source: str, store: Location = None, options: Sequence[str] = (), watcher: Watcher = QUIET
+) -> dict[str, Any]:
+    """What a source holds. `options` are a data set's keys, such as `crop=true`."""
+    records, dataset, _ = _imported(source, store, options, watcher)
+    return inspection.describe(records, dataset)
+
+
+def export_source(
+    source: str,
+    folder: Path,
+    form: exporting.Format = "folder",
+    store: Location = None,
+    options: Sequence[str] = (),
+    watcher: Watcher = QUIET,
+) -> Written:
+    exporting.refuse_occupied(folder)
+    records, dataset, reading = _imported(source, store, options, watcher)
+    card = handing_over.card("Colonoscopy images", "polyplab converted them.", {"origin": handing_over.origin(reading)})
+    return Written(exporting.export(shards.read_rows(records.store, shards.read_listing(dataset)), folder, form, card))
+
+
+def export_set(
+    plan: Plan, name: str, folder: Path, form: exporting.Format = "folder", keep_copies: bool = False
+) -> Written:
+    """A data set with its splits, or a synthetic set without its near copies of real images."""
+    listing, card, left_out = handing_over.stored_set(plan, name, keep_copies)
+    return Written(exporting.export(shards.read_rows(plan.store, listing), folder, form, card), left_out)

@@ -1,0 +1,1 @@
+"""The `polyplab` command. It imports nothing heavy until a command runs, so that --help is instant."""

@@ -1,0 +1,140 @@
+"""The commands on studies. Each is a thin call into `orchestrator.api`."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from infra.errors import SetupError
+from orchestrator.cli import data
+from orchestrator.cli.options import AsJson, KeepCopies, Overrides, StoreUri, StudyFile, ValidationOnly, study_and_set
+from trainables.errors import UserError
+
+STAGE_FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    help="Find out whether synthetic colonoscopy images make your model better.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(data.app, name="data")
+
+
+@app.command()
+def init(
+    path: Annotated[Path, typer.Argument(metavar="[STUDY]", help="Where to write it.")] = Path("study.yaml"),
+    template: Annotated[str, typer.Option("--from", metavar="NAME", help="starter or demo.")] = "starter",
+) -> None:
+    """Write a commented study file."""
+    from orchestrator import api
+
+    api.init(path, template)
+    print(f"Wrote {path}. Next: polyplab run {path}")
+
+
+@app.command()
+def plan(study: StudyFile, as_json: AsJson = False, overrides: Overrides = None, store: StoreUri = None) -> None:
+    """Check a study, import its data, and show what would run."""
+    from orchestrator import api
+    from orchestrator.cli import printing, terminal
+
+    with terminal.Bars() as bars:
+        described = api.describe(api.plan(study, store, overrides or (), watcher=bars))
+    if as_json:
+        print(json.dumps(described, indent=1))
+    else:
+        printing.plan(described)
+
+
+@app.command()
+def run(
+    study: StudyFile = Path("study.yaml"),
+    validation_only: ValidationOnly = False,
+    overrides: Overrides = None,
+    store: StoreUri = None,
+) -> None:
+    """Do what is missing, and give the verdicts."""
+    from orchestrator import api
+    from orchestrator.cli import printing, terminal
+
+    with terminal.Bars() as bars:
+        planned = api.plan(study, store, overrides or (), validation_only, bars)
+        log = planned.store.local_folder / planned.folder / "run.log"
+        bars.note(f"Running {planned.study.name}. Log: {log}")
+        try:
+            with terminal.noise_to(log):
+                outputs = api.run(planned, bars)
+        except KeyboardInterrupt:
+            bars.note("Stopped. The same command goes on from here.")
+            raise typer.Exit(INTERRUPTED) from None
+    printing.outputs(outputs)
+    raise typer.Exit(STAGE_FAILED if outputs.unfinished else 0)
+
+
+@app.command()
+def status(
+    study: StudyFile, validation_only: ValidationOnly = False, overrides: Overrides = None, store: StoreUri = None
+) -> None:
+    """Show how far a study has come."""
+    from orchestrator import api
+    from orchestrator.cli import printing
+
+    printing.status(api.status(api.plan(study, store, overrides or (), validation_only)))
+
+
+@app.command()
+def report(
+    study: StudyFile, validation_only: ValidationOnly = False, overrides: Overrides = None, store: StoreUri = None
+) -> None:
+    """Write the report from what has finished."""
+    from orchestrator import api
+    from orchestrator.cli import printing, terminal
+
+    with terminal.Bars() as bars:
+        planned = api.plan(study, store, overrides or (), validation_only, bars)
+        with terminal.noise_to(planned.store.local_folder / planned.folder / "run.log"):
+            outputs = api.report(planned, bars)
+    printing.outputs(outputs)
+
+
+@app.command()
+def generate(
+    target: Annotated[str, typer.Argument(metavar="STUDY:SET", help="Such as study.yaml:prior.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("generated"),
+    masks: Annotated[Path | None, typer.Option(help="A mask, or a folder of them. Default: the set's own.")] = None,
+    count: Annotated[int | None, typer.Option(min=1, help="Default: one for each of --masks, or else 16.")] = None,
+    keep_copies: KeepCopies = False,
+    overrides: Overrides = None,
+    store: StoreUri = None,
+) -> None:
+    """Make images with a trained generator, without Ray."""
+    from orchestrator import api
+    from orchestrator.cli import printing
+
+    if not (named := study_and_set(target)):
+        raise UserError(f"'{target}' does not name a set. Write it as STUDY:SET, such as study.yaml:prior.")
+    planned = api.plan(named[0], store, overrides or ())
+    printing.written(api.generate(planned, named[1], out, count, masks, keep_copies), out)
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000, store: StoreUri = None) -> None:
+    """Open MLflow's UI on the store."""
+    from orchestrator import api
+
+    print(f"Starting MLflow at http://127.0.0.1:{port} (Ctrl-C stops it).", flush=True)
+    raise typer.Exit(api.ui(store, port))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
+    try:
+        app()
+    except (UserError, SetupError) as mistake:
+        print(f"error: {mistake}", file=sys.stderr)
+        sys.exit(MISTAKE)

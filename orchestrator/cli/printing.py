@@ -1,0 +1,95 @@
+"""Results, as the terminal shows them."""
+
+from collections import Counter
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from orchestrator.analysis.verdicts import sentence
+from orchestrator.api import Written
+from orchestrator.cli.terminal import console
+from orchestrator.report.outputs import Outputs
+from orchestrator.running import StageStatus
+
+STYLES = {"helps": "green", "hurts": "red", "undecided": "yellow", "failed": "red", "running": "cyan"}
+MOST_ROWS = 12
+
+
+def _table(*columns: str) -> Table:
+    return Table(*columns, box=None, pad_edge=False)
+
+
+def _warnings(warnings: list[str]) -> None:
+    for warning in warnings:
+        console().print(Text.assemble(("note: ", "yellow"), warning))
+
+
+def plan(described: dict[str, Any]) -> None:
+    table = _table("stage", "stored", "to run", "")
+    for kind in dict.fromkeys(stage["kind"] for stage in described["stages"]):
+        stages = [stage for stage in described["stages"] if stage["kind"] == kind]
+        missing = [stage["name"] for stage in stages if not stage["done"]]
+        names = ", ".join(missing[:3]) + (", …" if len(missing) > 3 else "")
+        table.add_row(kind, str(len(stages) - len(missing)), str(len(missing)), Text(names))
+    console().print(table, soft_wrap=False)
+    _warnings(described["warnings"])
+
+
+def status(stages: list[StageStatus]) -> None:
+    table = _table("stage", "done", "")
+    for kind in dict.fromkeys(stage.kind for stage in stages):
+        states = Counter(stage.state for stage in stages if stage.kind == kind)
+        others = ", ".join(f"{count} {state}" for state, count in states.items() if state != "done")
+        table.add_row(kind, f"{states['done']}/{states.total()}", others)
+    console().print(table)
+    for stage in [stage for stage in stages if stage.state not in ("done", "waiting")][:MOST_ROWS]:
+        detail = stage.error or f"step {stage.step} of {stage.steps}"
+        console().print(
+            Text.assemble((stage.state, STYLES.get(stage.state, "")), f" {stage.kind} {stage.name}: {detail}")
+        )
+
+
+def outputs(shown: Outputs) -> None:
+    _warnings(shown.caveats)
+    main = shown.results[shown.results["metric"] == shown.results["metric"].iloc[0]] if len(shown.results) else None
+    if main is not None:
+        means = main.pivot_table("value", ["setting", "arm"], "test_set", sort=False)
+        table = _table(f"mean {main['metric'].iloc[0]}", *means.columns)
+        for names, values in zip(means.index, means.to_numpy(), strict=True):
+            table.add_row(Text(" ".join(names).strip()), *(f"{value:.3f}" for value in values))
+        console().print("", table, "", soft_wrap=False)
+    for row in shown.comparisons.to_dict("records"):
+        console().print(Text.assemble((f"{row['verdict']:<10}", STYLES[row["verdict"]]), sentence(row)))
+    for stage, reason in shown.failures.items():
+        console().print(Text.assemble(("failed    ", "red"), f"{stage.kind} {stage.name}: {reason}"))
+    if shown.unfinished:
+        console().print(f"{shown.unfinished} stage(s) are not finished. `polyplab run` goes on from here.")
+    if shown.note:
+        console().print(f"\n{shown.note}")
+    console().print(f"\nReport: {shown.folder}/report.html")
+
+
+def inspection(found: dict[str, Any]) -> None:
+    def show(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{name} {show(each)}" for name, each in value.items()) or "none"
+        return (
+            {tuple: "×", list: ", "}[type(value)].join(map(str, value))
+            if isinstance(value, tuple | list)
+            else str(value)
+        )
+
+    for name, value in found.items():
+        if name not in ("warnings", "duplicate_ids"):
+            console().print(f"{name.replace('_', ' '):<15}{show(value)}")
+    copies = [f"these show one frame: {', '.join(ids)}" for ids in found["duplicate_ids"]]
+    more = [f"--json lists {len(copies) - MOST_ROWS} more such sets."] if len(copies) > MOST_ROWS else []
+    _warnings(found["warnings"] + copies[:MOST_ROWS] + more)
+
+
+def written(result: Written, folder: object) -> None:
+    left_out = (
+        f" {result.left_out} were left out as near copies of real images, or unusable." if result.left_out else ""
+    )
+    console().print(f"Wrote {result.images} images to {folder}.{left_out}")

@@ -1,0 +1,153 @@
+"""All the data of one setting and fold: imported, split, checked for leaks, and cut into parts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+
+from infra import shards
+from infra.records import Record, digest
+from orchestrator.datasets import fingerprints, leaks, splitting
+from orchestrator.datasets.colours import colour_matched
+from orchestrator.datasets.columns import user_columns, where
+from orchestrator.datasets.importing import Importer
+from orchestrator.datasets.leaks import Member
+from orchestrator.stages.part import Part
+from orchestrator.watching import Watcher
+from search_spaces.datasets import Dataset, View
+from search_spaces.study import BroughtSet, Setting
+from trainables.errors import UserError
+
+PART_NAMES = {"train": "training", "val": "validation", "test": "test"}
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from error
+
+
+class Catalogue:
+    def __init__(self, setting: Setting, fold: int, importer: Importer, watcher: Watcher) -> None:
+        self.warnings: list[str] = []
+        self._setting, self._records = setting, importer.records
+        self._parts: dict[tuple[str, str, int | None], Part] = {}
+        self._datasets = {name: each for name, each in setting.datasets.items() if isinstance(each, Dataset)}
+
+        members: list[Member] = []
+        for name, dataset in self._datasets.items():
+            members.append(self._split(name, dataset, fold, importer, members))
+        for brought in (each for each in setting.sets if isinstance(each, BroughtSet)):
+            record = importer.dataset(brought.source)
+            listing = shards.read_listing(record)
+            table = listing.assign(split="train", reason="", unit=listing["id"])
+            members.append(Member(brought.name, record, table))
+        self.imports: dict[str, Record] = {member.name: member.record for member in members}
+        self.warnings += [f"{name}: {text}" for name, each in self.imports.items() for text in each.facts["warnings"]]
+        self.warnings += leaks.drop_leaks(self._records, members)
+
+        self.tables = {member.name: member.table for member in members}
+        for name, dataset in self._datasets.items():
+            splitting.shrink(self.tables[name], dataset)
+        self._make_views()
+        self._match_colours(watcher)
+
+    def has(self, name: str, split: str) -> bool:
+        return bool((self.tables[name]["split"] == split).any())
+
+    def rows(self, name: str, split: str) -> pd.DataFrame:
+        """The part's images that have a mask, which every model so far needs."""
+        table = self.tables[name]
+        rows = table[table["split"] == split]
+        if rows.empty:
+            counts = ", ".join(f"{count} {part}" for part, count in table["split"].value_counts().items())
+            raise UserError(
+                f"{name} has no {PART_NAMES[split]} images ({counts}; {table['unit'].nunique()} groups). "
+                "Check its `split`, that it has enough groups, and that no test set holds the same images."
+            )
+        masked = rows.dropna(subset="polyp_share")
+        if masked.empty:
+            raise UserError(f"{name} has no masks, and these models need them. Use data with masks or outlines.")
+        if lacking := len(rows) - len(masked):
+            self.warnings.append(f"{lacking} {PART_NAMES[split]} images of {name} have no mask, and are not used.")
+        return masked
+
+    def part(self, name: str, split: str, count: int | None = None) -> Part:
+        """A part, or the first `count` of its images in a fixed shuffled order."""
+        if (name, split, count) not in self._parts:
+            rows = self.rows(name, split)
+            if count is not None:
+                rows = rows.sort_values("id", key=lambda ids: ids.map(digest))[:count].sort_index()
+            label = f"{name} {split}" + ("" if count is None else f" ×{count}")
+            self._parts[name, split, count] = Part.stored(self._records, label, rows)
+        return self._parts[name, split, count]
+
+    def _split(self, name: str, dataset: Dataset, fold: int, importer: Importer, earlier: list[Member]) -> Member:
+        record = importer.dataset(dataset.reading)
+        listing = shards.read_listing(record)
+        # A patient whom an earlier data set has dealt to a part goes to the same part here.
+        relatives = [each.table for each in earlier if dataset.cohort and each.cohort == dataset.cohort]
+        dealt = [table for table in relatives if table["split"].nunique() > 1]
+        settled = {str(g).casefold(): part for table in dealt for g, part in table[["group", "split"]].dropna().values}
+        with _about(name):
+            table = splitting.split_dataset(
+                listing,
+                leaks.copies(self._records, record, record),
+                dataset,
+                fold=fold,
+                needs_validation=self._is_trained_on(name),
+                read_text=importer.text,
+                settled=settled,
+            )
+            scored = table[table["split"].isin(["val", "test"])]
+            if "yes" in set(user_columns(scored).get("synthetic", ())):
+                raise UserError("it holds synthetic images, and only real ones are scored. List it under `synthetic`.")
+        if table["split"].nunique() > 1 and (unknown := table["group"].isna().sum()):
+            self.warnings.append(
+                f"{name} names no patient or video for {unknown} images. Near copies are kept together, but other "
+                "views of one polyp may lie on both sides of the split. A `group` column would prevent that."
+            )
+        return Member(name, record, table, dataset.cohort, dataset.allow_overlap)
+
+    def _is_trained_on(self, name: str) -> bool:
+        views = (
+            other for other, each in self._setting.datasets.items() if isinstance(each, View) and name in each.parents
+        )
+        return name in self._setting.trained_on or any(map(self._is_trained_on, views))
+
+    def _make_views(self) -> None:
+        for name, view in self._setting.datasets.items():
+            if isinstance(view, View):
+                with _about(name):
+                    self.tables[name] = self._view(view)
+
+    def _view(self, view: View) -> pd.DataFrame:
+        table = pd.concat([self.tables[name].assign(parent=name) for name in view.parents], ignore_index=True)
+        table = table[table["split"] != "dropped"]
+        table = table[where(table, view.where)].reset_index(drop=True)
+        if table.empty:
+            raise UserError("no image passes its `where`. Loosen it.")
+        if len(view.parents) > 1:
+            pairs = fingerprints.matches(list(table["fingerprint"]))
+            first, second = (table.iloc[pairs[:, end]].reset_index() for end in (0, 1))
+            again = (first["parent"] != second["parent"]) & (first["split"] == second["split"])
+            table = table.drop(second["index"][again].unique())
+            cohorts = {name: each.cohort for name, each in self._datasets.items() if each.cohort}
+            table["unit"] = table["parent"].replace(cohorts) + "/" + table["unit"]
+            table["id"] = table["id"].mask(table["id"].duplicated(keep=False), table["parent"] + "/" + table["id"])
+        splitting.shrink(table, view)
+        return table
+
+    def _match_colours(self, watcher: Watcher) -> None:
+        default = self._setting.arms[0].task.train_on if self._setting.arms else None
+        matched = {}
+        for name, dataset in self._datasets.items():
+            if dataset.match_histogram:
+                reference = dataset.match_histogram if isinstance(dataset.match_histogram, str) else default or name
+                record = colour_matched(self._records, name, self.imports[name], self.rows(reference, "train"), watcher)
+                matched[name] = shards.read_listing(record).join(self.tables[name][["unit", "split", "reason"]])
+        if matched:
+            self.tables |= matched
+            self._make_views()

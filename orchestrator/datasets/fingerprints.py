@@ -1,0 +1,48 @@
+"""Finding copies of a frame, also when resized or re-encoded.
+
+A fingerprint holds the low spatial frequencies of the frame's middle, since borders and insets are the same
+in all frames of an endoscope. docs/data.md gives the measurements behind the threshold.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+THUMBNAIL, MARGIN, FREQUENCIES = 96, 16, 11
+LENGTH = FREQUENCIES**2
+SAME_FRAME = 0.92
+"""The cosine from which two fingerprints count as one frame."""
+TILE = 1024
+
+# Natural images fall off as 1/f, so this lets all frequencies count alike, and brightness not at all.
+_WHITENING = np.hypot(*np.mgrid[:FREQUENCIES, :FREQUENCIES])
+
+
+def fingerprint(rgb: np.ndarray) -> bytes:
+    grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
+    middle = grey[MARGIN:-MARGIN, MARGIN:-MARGIN].astype(np.float32)
+    spectrum = cv2.dct(middle)[:FREQUENCIES, :FREQUENCIES] * _WHITENING
+    return np.round(127 * spectrum / max(np.abs(spectrum).max(), 1)).astype(np.int8).tobytes()
+
+
+def _vectors(fingerprints: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """Unit vectors, and whose each is: a cropped image has its uncropped fingerprint too."""
+    vectors = np.frombuffer(b"".join(fingerprints), np.int8).reshape(-1, LENGTH).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1)
+    return vectors, np.repeat(np.arange(len(fingerprints)), [len(each) // LENGTH for each in fingerprints])
+
+
+def matches(fingerprints: Sequence[bytes], others: Sequence[bytes] | None = None) -> np.ndarray:
+    """All pairs (i, j) that show one frame: between two lists, or with i < j within one."""
+    left, left_owners = _vectors(fingerprints)
+    right, right_owners = (left, left_owners) if others is None else _vectors(others)
+    found = [np.empty((0, 2), np.int64)]
+    for top in range(0, len(left), TILE):
+        for start in range(top if others is None else 0, len(right), TILE):
+            cosines = left[top : top + TILE] @ right[start : start + TILE].T
+            if cosines.max() >= SAME_FRAME:
+                i, j = np.nonzero(cosines >= SAME_FRAME)
+                found.append(np.stack([left_owners[top + i], right_owners[start + j]], axis=1))
+    pairs = np.unique(np.concatenate(found), axis=0)
+    return pairs[pairs[:, 0] < pairs[:, 1]] if others is None else pairs

@@ -1,0 +1,193 @@
+"""Importing a source into the store as Parquet shards, once for each content."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from infra import shards
+from infra.records import Attempt, Record, Records, digest
+from infra.shards import Row
+from orchestrator.datasets import metadata, rows
+from orchestrator.datasets.layouts import detection
+from orchestrator.datasets.layouts.item import Item
+from orchestrator.datasets.pictures import BadFile
+from orchestrator.datasets.problems import examples, refuse
+from orchestrator.datasets.sources import files_in, locate
+from orchestrator.watching import Watcher
+from search_spaces.datasets import Source
+from search_spaces.document import read_text
+from trainables.errors import UserError
+
+VERSION = 1
+MAX_IMAGES = 500_000
+
+
+class Importer:
+    """Reads what lies outside the store, and remembers it for machines that cannot see it."""
+
+    def __init__(self, records: Records, study: str, folder: Path, watcher: Watcher) -> None:
+        self.records, self._study, self._folder, self._watcher = records, study, folder, watcher
+        self.warnings: list[str] = []
+        self._imported: dict[str, Record] = {}
+
+    def dataset(self, source: Source) -> Record:
+        if (written := source.model_dump_json()) not in self._imported:
+            try:
+                self._imported[written] = self._dataset(source)
+            except UserError as error:
+                raise UserError(f"{source.source}: {error}") from error
+        return self._imported[written]
+
+    def text(self, path: str) -> str:
+        """A table or id list that the study names."""
+        file = self._folder / Path(path).expanduser()
+        return self._remembered(path, read_text(file) if file.exists() else None)
+
+    def _dataset(self, source: Source) -> Record:
+        table = self.text(source.metadata) if source.metadata else None
+
+        def folder_for(content: str) -> str:
+            return "dataset/" + digest(["dataset", VERSION, content, source.identity(), table])
+
+        # Another machine may have fetched it for this store, and this one may be offline.
+        earlier = (
+            self.records.store.read_json(self._memory(source.source)) if source.source.startswith("http") else None
+        )
+        if earlier and source.sha256 in (None, earlier) and (record := self.records.find(folder_for(earlier))):
+            return record
+        located = locate(source.source, self._folder, source.sha256, self._watcher)
+        folder = folder_for(self._remembered(source.source, located and located.content))
+        if record := self.records.find(folder):
+            return record
+        if not located:
+            raise UserError(f"it was imported with other options. {self._absent(source.source)}")
+        with located.opened() as root:
+            found, count, warnings = _read(root, source, table)
+            progress = partial(self._watcher.progress, f"import {source.source.split('?')[0]}", total=count)
+            return store_rows(self.records, folder, found, progress, warnings, settings=source.identity())
+
+    def _memory(self, written: str) -> str:
+        return f"sources/{digest([self._study, written])}.json"
+
+    def _remembered(self, written: str, value: str | None) -> str:
+        earlier = self.records.store.read_json(self._memory(written))
+        if value is None and earlier is None:
+            raise UserError(self._absent(written))
+        if value is None:
+            self.warnings.append(f"{written} is not on this machine, so its last import into the store is used.")
+            return earlier
+        if value != earlier:
+            self.records.store.write_json(self._memory(written), value)
+        return value
+
+    def _absent(self, written: str) -> str:
+        return (
+            f"{self._folder / written} does not exist. Correct the path or, if the data is on another machine, "
+            f"first run `polyplab plan STUDY --store {self.records.store.uri}` there."
+        )
+
+
+def store_rows(
+    records: Records,
+    folder: str,
+    found: Iterable[Row],
+    progress: Callable[[int], None],
+    warnings: Sequence[str],
+    **description: Any,
+) -> Record:
+    """Write a data set, with one shard in memory at a time."""
+    attempt, listings, noted = Attempt(records.store, folder), [], defaultdict(list)
+    stream, count = iter(found), 0
+    try:
+        while shard := list(islice(stream, shards.SHARD_ROWS)):
+            listings.append(shards.write_shard(attempt, len(listings), shard))
+            for row in shard:
+                for note in json.loads(row["provenance"]).get("notes", ()):
+                    noted[note].append(row["id"])
+            progress(count := count + len(shard))
+    except UserError:
+        attempt.discard()
+        raise
+    shards.write_listing(attempt, listings)
+    notes = [f"{len(ids)} {note}: {examples(ids)}." for note, ids in noted.items()]
+    attempt.commit({"images": count, "warnings": [*warnings, *notes]}, kind="dataset", **description)
+    records.refresh(folder)
+    return records[folder]
+
+
+def _read(root: Path, source: Source, table: str | None) -> tuple[Iterator[Row], int, list[str]]:
+    files = files_in(root)
+    if own := [root / path for path in files if path.endswith(".parquet") and _is_shard(root / path)]:
+        if given := source.model_dump(exclude_defaults=True).keys() - {"source", "sha256", "annotations"}:
+            raise UserError(f"shards are read as they are. Remove `{min(given)}`, or export them as a folder first.")
+        return _from_shards(own), sum(pq.read_metadata(path).num_rows for path in own), []
+
+    items, warnings = detection.find_items(root, files, source), []
+    if len(items) > MAX_IMAGES:
+        raise UserError(f"it holds {len(items):,} images, and the limit is {MAX_IMAGES:,}. Use a part of it.")
+    if table is not None:
+        warnings += metadata.apply_table(table, str(source.metadata), items, source.group)
+    else:
+        for path in (path for path in files if path.rpartition("/")[2].lower() == "metadata.csv"):
+            # A table inside `images/` or `masks/` is about its neighbours too.
+            below = [item for item in items if item.path.startswith(path[: -len("metadata.csv")])] or items
+            warnings += metadata.apply_table(read_text(root / path), path, below, source.group)
+    items, left_out = detection.settle_unannotated(items, source)
+    if source.group:
+        metadata.apply_group_pattern(source.group, items)
+    detection.give_ids(items)
+    return _decoded(root, sorted(items, key=lambda item: item.id), source), len(items), warnings + left_out
+
+
+def _decoded(root: Path, items: Sequence[Item], source: Source) -> Iterator[Row]:
+    def read(item: Item) -> Row | BadFile:
+        try:
+            return rows.read_row(root, item, source)
+        except BadFile as problem:
+            return BadFile(str(problem))  # without the traceback, which holds the pixels
+
+    problems = []
+    for result in in_threads(read, items):
+        if isinstance(result, BadFile):
+            problems.append(str(result))
+        elif not problems:
+            yield result
+    refuse(problems, "Mend or remove these files.")
+
+
+def in_threads(function: Callable[[Any], Any], inputs: Iterable[Any]) -> Iterator[Any]:
+    """Results in order, on all cores, at most two shards ahead of the reader. Decoders release the GIL."""
+    stream = iter(inputs)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        ahead: Iterator[Any] = iter(())
+        while chunk := list(islice(stream, shards.SHARD_ROWS)):
+            ready, ahead = ahead, pool.map(function, chunk)
+            yield from ready
+        yield from ahead
+
+
+def _is_shard(path: Path) -> bool:
+    try:
+        return pq.read_schema(path).names == shards.SCHEMA.names
+    except pa.ArrowInvalid as error:
+        raise UserError(f"{path.name} is corrupt or cut short. Replace or remove it.") from error
+
+
+def _from_shards(paths: Sequence[Path]) -> Iterator[Row]:
+    seen = set()
+    for path in paths:
+        for batch in pq.ParquetFile(path, page_checksum_verification=True).iter_batches(shards.ROW_GROUP):
+            for row in batch.to_pylist():
+                if row["id"] in seen:
+                    raise UserError(f"two shards hold the id '{row['id']}'. Name the shards of one set only.")
+                seen.add(row["id"])
+                yield row | {name: row[name] and row[name]["bytes"] for name in shards.PIXELS}

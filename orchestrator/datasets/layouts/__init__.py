@@ -1,0 +1,1 @@
+"""Which file is an image, and where its annotation is."""

@@ -1,0 +1,63 @@
+"""What the names of folders and files say."""
+
+import re
+from functools import lru_cache
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif")
+
+IMAGE_WORDS = {"image", "images", "img", "imgs", "original", "originals", "frame", "frames", "jpegimages", "raw"}
+MASK_WORDS = {"mask", "masks", "gt", "gts", "groundtruth", "groundtruths", "label", "labels", "seg", "segs"}
+MASK_WORDS |= {"annotation", "annotations", "ann", "segmentation", "segmentations", "segmentationclass"}
+PREVIEW_WORDS = {"bbox", "overlay", "overlays", "preview", "previews", "thumbnails", "segmentationobject"}
+PREVIEW_WORDS |= {"imagesall"}  # PolypGen's second copy of its frames
+SPLIT_WORDS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLIT_WORDS |= dict.fromkeys(["val", "valid", "validation"], "val")
+_GROUP_FOLDER = re.compile(r"(seq|sequence|case|patient|video|subject|procedure)[-_ ]?\d+", re.IGNORECASE)
+
+
+@lru_cache(maxsize=2**16)
+def words(name: str) -> tuple[str, ...]:
+    """`Ground Truth`, `train_gt` and `train2017` as lower-case words and numbers."""
+    name = re.sub(r"ground[-_ ]?truth", "groundtruth", name.lower())
+    name = re.sub(r"\b(train|val|test)(dataset|set|data)\b", r"\1", name)
+    return tuple(re.findall(r"[^\W\d_]+|\d+", name))
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def stem_of(path: str) -> str:
+    return path.rpartition("/")[2].rpartition(".")[0]
+
+
+def without_roles(name: str) -> tuple[str, ...]:
+    """What an image's name and its mask's have in common."""
+    return tuple(word for word in words(name) if word not in IMAGE_WORDS and word not in MASK_WORDS)
+
+
+def holds_masks(folder: str) -> bool:
+    """By the innermost folder that has a role: `polyp-segmentation/images` holds images."""
+    for name in reversed(folder.split("/")):
+        if roles := set(words(name)) & (MASK_WORDS | IMAGE_WORDS):
+            return bool(roles & MASK_WORDS)
+    return False
+
+
+def split_of(folder: str) -> str | None:
+    for name in reversed(folder.split("/")):
+        if len(named := {SPLIT_WORDS[word] for word in words(name) if word in SPLIT_WORDS}) == 1:
+            return named.pop()
+    return None
+
+
+def group_of(folder: str) -> str | None:
+    """The outermost folder that is named like a patient or a video."""
+    names = folder.split("/")
+    return next(("/".join(names[: i + 1]) for i, name in enumerate(names) if _GROUP_FOLDER.search(name)), None)
+
+
+def own_folders(folder: str) -> list[str]:
+    """The folders of a path that tell neither a role nor a split."""
+    telling = [name for name in folder.split("/") if without_roles(name)]
+    return [name for name in telling if not set(without_roles(name)) <= SPLIT_WORDS.keys()]

@@ -1,0 +1,90 @@
+"""From a mask file to a clean binary mask, and from that to boxes."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from orchestrator.datasets.pictures import BadFile, Picture
+
+POLYP = "polyp"
+HALF = 128
+MOST_CLASS_VALUES = 16
+SPECK_PIXELS, SPECK_SHARE = 32, 1e-4
+COLOURS = {(1, 0, 0): "red", (0, 1, 0): "green", (0, 0, 1): "blue", (1, 1, 0): "yellow", (1, 0, 1): "magenta"}
+COLOURS |= {(0, 1, 1): "cyan"}
+
+Box = dict[str, Any]
+"""x0, y0, x1, y1 in pixels, with the far edges exclusive, and a label."""
+
+
+def box(x0: float, y0: float, x1: float, y1: float, label: str) -> Box:
+    return {"x0": float(x0), "y0": float(y0), "x1": float(x1), "y1": float(y1), "label": label}
+
+
+def speck_area(shape: tuple[int, ...]) -> float:
+    """Anything smaller is a stray mark."""
+    return min(SPECK_PIXELS, SPECK_SHARE * shape[0] * shape[1])
+
+
+def binarise(picture: Picture) -> np.ndarray:
+    """In a lossless file with few values, all but 0 is polyp. Otherwise it is from half brightness up.
+
+    Brightness is the strongest channel's, so that red and blue count as fully as white.
+    """
+    strength = _strength(picture.samples)
+    counts = cv2.calcHist([strength], [0], None, [256], [0, 256]).ravel()
+    if not picture.is_lossy and np.count_nonzero(counts) <= MOST_CLASS_VALUES:
+        if counts[0] == 0 and np.count_nonzero(counts) > 1:
+            raise BadFile("has no black background; save it with 0 for the background")
+        return (strength > 0).view(np.uint8)
+    if np.sort(counts.reshape(32, 8).sum(1))[-4:].sum() < 0.75 * strength.size:
+        raise BadFile("looks like a photograph or a soft map, not a mask")
+    if not counts[HALF:].any() and counts[1:].sum() > 0.002 * strength.size:
+        raise BadFile("has only faint marks, as when a 0/1 mask is saved as JPEG; save it as PNG")
+    return (strength >= HALF).view(np.uint8)
+
+
+def _strength(samples: np.ndarray) -> np.ndarray:
+    if samples.dtype != np.uint8:
+        top = samples.max()
+        scale = 255 / top if top > 255 or top <= 1 else 1
+        samples = (
+            np.ceil(np.nan_to_num(samples.clip(0) * scale) - 1e-3).astype(np.uint8) if top else samples.astype(np.uint8)
+        )
+    channels = list(cv2.split(samples))
+    alpha = channels.pop() if len(channels) in (2, 4) else None
+    strength = np.maximum.reduce(channels)
+    if alpha is not None and alpha.min() < alpha.max():
+        return np.minimum(strength, alpha) if strength.any() else alpha
+    return strength
+
+
+def clean(mask: np.ndarray, colours: np.ndarray | None = None) -> tuple[np.ndarray, list[Box], int]:
+    """The mask without specks, a box for each piece that is left, and the number of specks.
+
+    A piece's class is its colour in `colours`, unless that is white or grey.
+    """
+    left, top, width, height = cv2.boundingRect(mask)
+    if not width:
+        return mask, [], 0
+    window = np.s_[top : top + height, left : left + width]
+    _, pieces, statistics, _ = cv2.connectedComponentsWithStats(mask[window])
+    is_kept = statistics[:, cv2.CC_STAT_AREA] >= speck_area(mask.shape)
+    is_kept[0] = False
+    boxes = []
+    for piece in np.flatnonzero(is_kept):
+        x, y, w, h, _ = statistics[piece]
+        inside = np.s_[y : y + h, x : x + w]
+        label = POLYP if colours is None else _colour_name(colours[window][inside], pieces[inside] == piece)
+        boxes.append(box(left + x, top + y, left + x + w, top + y + h, label))
+    if specks := len(is_kept) - 1 - len(boxes):
+        mask = mask.copy()
+        mask[window] = is_kept[pieces]
+    return mask, boxes, specks
+
+
+def _colour_name(colours: np.ndarray, piece: np.ndarray) -> str:
+    mean = np.array(cv2.mean(colours, piece.view(np.uint8))[:3])
+    red, green, blue = (mean > mean.max() / 2).tolist()
+    return COLOURS.get((red, green, blue), POLYP)

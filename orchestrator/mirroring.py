@@ -1,0 +1,143 @@
+"""What MLflow shows of a study: a run for each generator, set and trial, and a summary for each arm."""
+
+import re
+import time
+import traceback
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Literal
+
+import pandas as pd
+
+from infra.mirror import Entry, Mirror, remember
+from infra.records import Progress
+from orchestrator.plan import Cell, Plan
+from orchestrator.report.outputs import Outputs
+from orchestrator.stages.stage import Stage
+from search_spaces.study import Arm, GeneratedSet, Setting
+
+SYNC_SECONDS = 15
+
+
+def _metric(*parts: str) -> str:
+    """Within the characters that MLflow allows."""
+    return "/".join(re.sub(r"[^\w\- ]", "_", part)[:80] for part in parts)
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    flat = pd.json_normalize(dict(settings)).iloc[0]
+    return {f"{prefix}{name}": str(value) for name, value in flat.items()}
+
+
+def _arm_parameters(setting: Setting, arm: Arm, cell: Cell) -> dict[str, str]:
+    generators = [each.generator_name for each in arm.additions if isinstance(each, GeneratedSet)]
+    stated = arm.mixture.ratio if arm.mixture.count is None else arm.mixture.count / cell.real.count
+    ratio = (1 if stated is None else stated) if cell.added else 0
+    return {
+        "setting": setting.name or "-",
+        "arm": arm.name,
+        "family": arm.family,
+        "ratio": f"{ratio:g}",
+        "use": arm.mixture.use,
+        "added": "+".join(each.name for each in arm.additions) or "none",
+        "generator": "+".join(dict.fromkeys(generators)) or "none",
+    }
+
+
+class _Entries:
+    def __init__(self, plan: Plan, running: Collection[str], failed: Collection[str], outputs: Outputs | None) -> None:
+        self._plan, self._running, self._failed, self._outputs = plan, running, failed, outputs
+
+    def all(self) -> list[Entry]:
+        unique: dict[str, Entry] = {}
+        for entry in (*self._generators(), *self._trials(), *self._summaries()):
+            if entry:
+                unique.setdefault(entry.slot, entry)
+        return list(unique.values())
+
+    def _training(self, stage: Stage, parameters: dict[str, str], metrics: dict[str, float]) -> Entry | None:
+        status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
+        if record := self._plan.records.find(stage.folder):
+            status = "FINISHED"
+            metrics |= {k: v for k, v in record.facts.items() if k.startswith("best_") or k in ("seconds", "kept_step")}
+        elif stage.key in self._running or stage.key in self._failed:
+            status = "RUNNING" if stage.key in self._running else "FAILED"
+        elif self._outputs and Progress.read(self._plan.store, stage.folder).step:
+            status = "KILLED"
+        else:
+            return None
+        return Entry(stage.key, stage.name, status, _flat(stage.settings) | parameters, metrics, stage.folder)
+
+    def _generators(self) -> Iterator[Entry | None]:
+        for stream in self._plan.streams.values():
+            names = {"generator": stream.generator.name}
+            yield self._training(stream.generator, names | {"kind": "generator"}, {})
+            if self._plan.is_done(stream.block(0)):
+                sheet = self._outputs.sheets.get(stream.key) if self._outputs else None
+                parameters = _flat(stream.settings) | names | {"kind": "synthetic"}
+                yield Entry(stream.key, stream.name, "FINISHED", parameters, artifacts={sheet: ""} if sheet else {})
+
+    def _trials(self) -> Iterator[Entry | None]:
+        for cell in self._plan.cells:
+            parameters, metrics = _arm_parameters(cell.setting, cell.arm, cell), {}
+            if cell.trial.start:
+                yield self._training(cell.trial.start, parameters | {"kind": "pretraining"}, {})
+            for test, scores in cell.scores.items():
+                if record := self._plan.records.find(scores.folder):
+                    metrics |= {_metric(test, name): value for name, value in record.facts["metrics"].items()}
+                    if test == cell.arm.task.train_on:
+                        metrics |= {f"test_{name}": value for name, value in record.facts["metrics"].items()}
+            yield self._training(cell.trial, parameters | {"kind": "trial"}, metrics)
+
+    def _summaries(self) -> Iterator[Entry]:
+        if not self._outputs:
+            return
+        results, comparisons = self._outputs.results, self._outputs.comparisons
+        cells = {(cell.setting.name, cell.arm.name): cell for cell in self._plan.cells}
+        for (setting, arm), own in results.groupby(["setting", "arm"], sort=False):
+            cell = cells[str(setting), str(arm)]
+            main = own[own["metric"] == cell.arm.task.main_metric].groupby("test_set")["value"].mean()
+            metrics = {_metric("mean", str(test), cell.arm.task.main_metric): mean for test, mean in main.items()}
+            parameters = _arm_parameters(cell.setting, cell.arm, cell) | {"kind": "summary"}
+            for row in comparisons[(comparisons["setting"] == setting) & (comparisons["arm"] == arm)].to_dict(
+                "records"
+            ):
+                versus = row["test_set"], f"vs {row['reference']}"
+                parameters[_metric("verdict", *versus)] = row["verdict"]
+                metrics |= {_metric(k, *versus): row[k] for k in ("difference", "low", "high") if pd.notna(row[k])}
+            name = f"{setting} {arm} summary".strip()
+            yield Entry(f"summary {setting} {arm}", name, "FINISHED", parameters, metrics)
+        if self._outputs.shareable:
+            yield Entry("report", "report", "FINISHED", {"kind": "report"}, artifacts=self._outputs.shareable)
+
+
+class LiveMirror:
+    """Syncs in the background while a study runs. MLflow being slow or down never holds the study up."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._mirror: Mirror | None = None
+        self._thread, self._due = ThreadPoolExecutor(1), time.monotonic() + SYNC_SECONDS
+        self._syncing: Future[str | None] | None = None
+
+    def update(self, running: Collection[str], failed: Collection[str]) -> None:
+        if time.monotonic() > self._due and (self._syncing is None or self._syncing.done()):
+            self._syncing = self._thread.submit(self._sync, _Entries(self._plan, running, failed, None).all(), False)
+            self._due = time.monotonic() + SYNC_SECONDS
+
+    def finish(self, outputs: Outputs) -> str | None:
+        """Returns a warning if MLflow could not be reached."""
+        entries = _Entries(self._plan, (), {stage.key for stage in outputs.failures}, outputs).all()
+        remember(self._plan.store, self._plan.study.name, entries)
+        self._thread.shutdown()
+        return self._sync(entries, True)
+
+    def _sync(self, entries: list[Entry], complete: bool) -> str | None:
+        try:
+            self._mirror = self._mirror or Mirror(self._plan.store, self._plan.study.name)
+            self._mirror.sync(entries, complete)
+        except Exception as error:
+            # Only the kind of error is shown: its text may quote an address with a password in it.
+            traceback.print_tb(error.__traceback__)
+            return f"MLflow was not updated ({type(error).__name__}). Nothing is lost; `polyplab report` tries again."
+        return None

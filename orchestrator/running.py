@@ -1,0 +1,98 @@
+"""Running a plan on Ray, with progress for the terminal and for MLflow."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from infra.cluster.start import ray_session
+from infra.records import Progress
+from orchestrator.mirroring import LiveMirror
+from orchestrator.plan import Plan
+from orchestrator.scheduler import Scheduler
+from orchestrator.stages.generator import GeneratorStage
+from orchestrator.stages.stage import Stage
+from orchestrator.stages.trial import Trial
+from orchestrator.watching import Watcher
+
+FRESH_SECONDS = 60
+BARS = {"block": "synthetic images", "trial": "trials", "scores": "scoring"}
+
+
+@dataclass(frozen=True)
+class StageStatus:
+    kind: str
+    name: str
+    state: str
+    """`done`, `running`, `stopped` (it will resume), `failed` or `waiting`."""
+    step: int
+    steps: int
+    error: str | None
+
+
+def run_missing(plan: Plan, watcher: Watcher, mirror: LiveMirror) -> None:
+    missing = [stage for stage in plan.stages() if not plan.is_done(stage)]
+    if not missing:
+        return
+    for model in {stage.model for stage in missing if isinstance(stage, GeneratorStage | Trial)}:
+        model.preflight()
+    with ray_session():
+        from infra.cluster.client import Cluster
+
+        cluster = Cluster()
+        scheduler = Scheduler(plan.targets, plan.records, cluster)
+        reported: dict[str, str] | None = None
+
+        def tick() -> None:
+            nonlocal reported
+            if scheduler.failures != reported:
+                plan.store.write_json(f"{plan.folder}/failures.json", reported := dict(scheduler.failures))
+            _show(plan, missing, scheduler.running, scheduler.failures, watcher)
+            mirror.update(scheduler.running, scheduler.failures)
+
+        try:
+            for resources, name in {
+                stage.resources: f"The {stage.kind} {stage.name}" for stage in reversed(missing)
+            }.items():
+                cluster.check(name, resources)
+            scheduler.run(tick)
+        finally:
+            cluster.close()
+
+
+def _show(plan: Plan, stages: list[Stage], running: Collection[str], failed: Collection[str], watcher: Watcher) -> None:
+    bars = defaultdict(list)
+    for stage in stages:
+        if stage.runs_as != "driver":
+            bars[BARS.get(stage.kind, f"{stage.kind} {stage.name}")].append(stage)
+    for label, members in bars.items():
+        over = [stage for stage in members if plan.is_done(stage) or stage.key in failed]
+        trains = [stage for stage in members if stage.key in running and stage.steps > 1]
+        done = sum(stage.steps for stage in over) + sum(Progress.read(plan.store, each.folder).step for each in trains)
+        total = sum(stage.steps for stage in members)
+        failures = sum(stage.key in failed for stage in members)
+        count = f"{done}/{total} steps" if members[0].kind not in BARS else f"{len(over)}/{len(members)}"
+        watcher.progress(label, done, total, count + (f", {failures} failed" if failures else ""))
+
+
+def failures(plan: Plan) -> Mapping[Stage, str]:
+    """The stages that failed in the last run, and why."""
+    reasons = plan.store.read_json(f"{plan.folder}/failures.json") or {}
+    return {stage: reasons[stage.key] for stage in plan.stages() if stage.key in reasons and not plan.is_done(stage)}
+
+
+def statuses(plan: Plan) -> list[StageStatus]:
+    """From the store alone, so that it works from another terminal or machine."""
+    errors = {stage.key: error for stage, error in failures(plan).items()}
+
+    def status(stage: Stage) -> StageStatus:
+        if plan.is_done(stage):
+            return StageStatus(stage.kind, stage.name, "done", stage.steps, stage.steps, None)
+        progress = Progress.read(plan.store, stage.folder)
+        state = (
+            "running" if time.time() - progress.updated < FRESH_SECONDS else "stopped" if progress.step else "waiting"
+        )
+        error = errors.get(stage.key)
+        return StageStatus(stage.kind, stage.name, "failed" if error else state, progress.step, stage.steps, error)
+
+    return list(map(status, plan.stages()))

@@ -1,0 +1,1 @@
+"""The kinds of stage. Each is a function of its settings and inputs."""

@@ -1,0 +1,79 @@
+"""The `Run` of a stage under Ray Train or Ray Tune: progress and checkpoints go to the store."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from copy import deepcopy
+from typing import Self
+
+import torch
+import torch.distributed as dist
+
+from infra.records import Progress
+from infra.store import Store
+
+PROGRESS_SECONDS = 2.0
+CHECKPOINT_SECONDS = 20.0
+TRAINING_PER_CHECKPOINT = 30
+"""Large models are saved less often, so that saving takes at most a thirtieth of the time."""
+
+
+class StoredRun:
+    """Writes happen in the background, one at a time, so a slow store does not slow the steps."""
+
+    def __init__(self, store: Store, folder: str, steps: int, device: torch.device) -> None:
+        self.rank, self.world_size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        self.device, self.resumed_at = device, 0
+        self._store, self._folder = store, folder
+        self._progress = Progress(steps=steps, curves=Progress.read(store, folder).curves)
+        self._interval = float(os.environ.get("POLYPLAB_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS))
+        self._checkpoint_due = time.monotonic() + self._interval
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._writer.shutdown()
+        if self._can_write():
+            self._progress.write(self._store, self._folder)
+
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
+        if not self._progress.step:
+            self.resumed_at = step - 1
+        self._progress.step = step
+        for name, value in metrics.items():
+            self._progress.curves.setdefault(name, {})[str(step)] = value
+        if time.time() > self._progress.updated + PROGRESS_SECONDS and self._can_write():
+            self._write(None)
+
+    def save(self, snapshot: Callable[[], bytes]) -> None:
+        began = time.monotonic()
+        if began >= self._checkpoint_due and self._can_write():
+            self._write(snapshot())
+            now = time.monotonic()
+            self._checkpoint_due = now + max(self._interval, TRAINING_PER_CHECKPOINT * (now - began))
+
+    def restore(self) -> bytes | None:
+        # One reader: another run of this stage could replace the file between two workers' reads.
+        box = [self._store.read(f"{self._folder}/checkpoint") if self.rank == 0 else None]
+        if self.world_size > 1:
+            dist.broadcast_object_list(box)
+        return box[0]
+
+    def _can_write(self) -> bool:
+        """Raises what the last write raised."""
+        return self.rank == 0 and (self._writing is None or (self._writing.done() and self._writing.result() is None))
+
+    def _write(self, checkpoint: bytes | None) -> None:
+        self._progress.updated = time.time()
+        progress = deepcopy(self._progress)
+
+        def write() -> None:
+            progress.write(self._store, self._folder)  # first, so that curves never lag behind a checkpoint
+            if checkpoint:
+                self._store.write(f"{self._folder}/checkpoint", checkpoint)
+
+        self._writing = self._writer.submit(write)

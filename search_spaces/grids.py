@@ -1,0 +1,68 @@
+"""Expansion of `{grid: [...]}` values."""
+
+import math
+from collections.abc import Iterator
+from copy import deepcopy
+from itertools import product
+from typing import Any
+
+from search_spaces.document import Document, Place
+
+MAX_POINTS = 10_000
+
+Choices = dict[Place, Any]
+"""The value taken on each axis."""
+
+
+def expand(tree: Any, place: Place, document: Document) -> Iterator[tuple[Any, Choices]]:
+    """Every copy of the tree with one value in place of each grid."""
+    axes = dict(_axes(tree, place, document))
+    if math.prod(map(len, axes.values())) > MAX_POINTS:
+        document.fail(place, f"these grids have more than {MAX_POINTS:,} points. Use fewer values.")
+    for values in product(*axes.values()):
+        choices = dict(zip(axes, values, strict=True))
+        yield _filled(tree, place, choices), choices
+
+
+def _axes(node: Any, place: Place, document: Document) -> Iterator[tuple[Place, list[Any]]]:
+    if not isinstance(node, dict):
+        return
+    if list(node) == ["search"]:
+        document.fail(place, "this version cannot search. List the values to try as {grid: [...]}.")
+    if list(node) != ["grid"]:
+        for key, value in node.items():
+            yield from _axes(value, (*place, key), document)
+        return
+    values = node["grid"]
+    if not isinstance(values, list) or not values:
+        document.fail(place, "a grid is a list of values, such as {grid: [0.5, 1]}.")
+    if len(set(map(show, values))) < len(values):
+        document.fail(place, "this grid holds a value twice. Remove one.")
+    yield place, values
+
+
+def _filled(node: Any, place: Place, choices: Choices) -> Any:
+    if place in choices:
+        return deepcopy(choices[place])
+    if isinstance(node, dict):
+        return {key: _filled(value, (*place, key), choices) for key, value in node.items()}
+    return node
+
+
+def show(value: Any) -> str:
+    if isinstance(value, list):
+        return "+".join(map(show, value))
+    if isinstance(value, dict):
+        return "{" + " ".join(f"{key}:{show(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return str(value).lower() if isinstance(value, bool) or value is None else str(value)
+
+
+def label(choices: Choices, skip: int) -> str:
+    """Such as `ratio=0.5`, leaving out the first `skip` keys of each place."""
+    return ",".join(f"{'.'.join(place[skip:] or place)}={show(value)}" for place, value in choices.items())
+
+
+def named(name: str, *labels: str) -> str:
+    return f"{name}[{inside}]" if (inside := ",".join(filter(None, labels))) else name

@@ -1,0 +1,73 @@
+"""The study file's top level, and its arms. Each model brings its own settings."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from trainables.settings import AnyCase, Names, Seed, Settings
+
+MAX_SEEDS = 1000
+
+Entry = Annotated[dict[str, Any], BeforeValidator(lambda entry: {} if entry is None else entry)]
+Section = Annotated[dict[str, Entry], BeforeValidator(lambda section: {} if section is None else section)]
+
+
+def _seed_list(seeds: Any) -> Any:
+    if isinstance(seeds, int) and not isinstance(seeds, bool) and 0 < seeds <= MAX_SEEDS:
+        return list(range(seeds))
+    if isinstance(seeds, list) and 0 < len(set(map(str, seeds))) == len(seeds) <= MAX_SEEDS:
+        return seeds
+    raise ValueError(f"give a count from 1 to {MAX_SEEDS}, or a list of different seeds such as [0, 1, 2].")
+
+
+def _folder_name(name: Any) -> str:
+    name = str(name)
+    if not 0 < len(name.encode()) <= 100 or name.startswith(".") or not name.isprintable() or {*name} & {*"/\\"}:
+        raise ValueError("this names a folder, so use up to 100 characters, with no slash and no leading dot.")
+    return name
+
+
+class Outline(Settings):
+    """A study file before its grids are expanded."""
+
+    name: Annotated[str, BeforeValidator(_folder_name)]
+    """Names the folder of outputs and the MLflow experiment. The default is the file's name."""
+    note: str | None = None
+    """Shown with the verdicts."""
+    image_size: Any = 256
+    """Any model may override it."""
+    seeds: Annotated[tuple[Seed, ...], BeforeValidator(_seed_list)] | None = None
+    """A count or a list. The default is 6, or one for each fold."""
+    datasets: Section = Field(min_length=1)
+    generators: Section = {}
+    synthetic: Section = {}
+    task: Entry | None = None
+    arms: Section = {}
+
+
+class Mixture(Settings):
+    """An arm's own keys. Its other keys override the task's."""
+
+    add: Names = ()
+    """Synthetic sets, or the training parts of data sets."""
+    ratio: NonNegativeFloat | None = None
+    """Images of each added set per real image. The default is 1."""
+    count: NonNegativeInt | None = None
+    """Images of each added set, in place of `ratio`."""
+    use: Annotated[Literal["mix", "pretrain", "only"], AnyCase] = "mix"
+    pretrain_steps: PositiveInt | None = None
+    """With `use: pretrain`, the steps, out of `steps`, spent on the added images. The default is half."""
+    versus: Names | None = None
+    """The arms that it is compared with. The default is the first."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.add and (needless := {"ratio", "count", "use", "pretrain_steps"} & self.model_fields_set):
+            raise ValueError(f"`{min(needless)}` has no effect without `add`. Name the set to add.")
+        if self.ratio is not None and self.count is not None:
+            raise ValueError("give `ratio` or `count`, not both.")
+        if self.pretrain_steps and self.use != "pretrain":
+            raise ValueError("`pretrain_steps` has no effect without `use: pretrain`.")
+        if len(set(self.add)) < len(self.add):
+            raise ValueError("`add` names a set twice. Raise `ratio` instead.")
+        return self

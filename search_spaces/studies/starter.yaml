@@ -1,0 +1,23 @@
+# Do FCVGAN's images help a UNet++ on Kvasir-SEG? Check this file with `polyplab plan`, then `polyplab run`.
+# As written it takes about half an hour on two cores. With a GPU, remove both presets and set image_size to 256.
+name: my-study
+image_size: 64
+seeds: 6                        # a count, or a list. More seeds can show smaller differences.
+
+datasets:
+  # Kvasir-SEG (Jha et al. 2020) is for research and education. For your own data, name a folder or
+  # archive that holds images/ and masks/. Paths are relative to this file.
+  kvasir: {source: "https://datasets.simula.no/downloads/kvasir-seg.zip"}   # split 70/15/15
+  # external: {source: data/another-hospital, split: test}                  # only ever scored
+
+generators:
+  gan: {model: fcvgan, preset: tiny}
+
+synthetic:
+  prior: {generator: gan, latent: prior}    # new images, painted on the training masks
+
+task: {model: unetpp, preset: tiny, train_on: kvasir}
+
+arms:                           # each is compared with the first, and all get the same number of steps
+  real: {}
+  mixed: {add: prior}           # try ratio: {grid: [0.5, 1, 2]}, or use: pretrain
