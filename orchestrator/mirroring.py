@@ -79,7 +79,8 @@ class _Entries:
 
     def _trials(self) -> Iterator[Entry | None]:
         for cell in self._plan.cells:
-            parameters, metrics = _arm_parameters(cell.setting, cell.arm, cell), {}
+            parameters = _arm_parameters(cell.setting, cell.arm, cell)
+            metrics: dict[str, float] = {}
             if cell.trial.start:
                 yield self._training(cell.trial.start, parameters | {"kind": "pretraining"}, {})
             for test, scores in cell.scores.items():

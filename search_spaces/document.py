@@ -82,8 +82,8 @@ class Document:
         for written, value in node.items():
             key = _spelling(place, str(written))
             position = (node.lc.data or {}).get(written)  # type: ignore[attr-defined]
-            if origin or position:
-                self._origins[(*place, key)] = origin or f"{self.name}, line {position[0] + 1}"
+            if where := origin or (position and f"{self.name}, line {position[0] + 1}"):
+                self._origins[(*place, key)] = where
             if key in plain:
                 self.fail((*place, key), "this key is given twice. Remove one.")
             plain[key] = self._plain(value, (*place, key), origin)

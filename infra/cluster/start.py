@@ -75,7 +75,7 @@ def private_ray(**options: Any) -> Iterator[Any]:
         (scratch / "ray_bootstrap_config.yaml").write_text("{}")
         head = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
         workers = {"env_vars": {"HOME": str(Path.home())}}
-        options = {"include_dashboard": False, "logging_level": logging.WARNING, "runtime_env": workers} | options
+        options = {"include_dashboard": False, "logging_level": logging.WARNING, "runtime_env": workers, **options}
         # The variable behind this constant comes too late if the caller has imported Ray already.
         with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
             try:

@@ -65,7 +65,7 @@ class Importer:
         if earlier and source.sha256 in (None, earlier) and (record := self.records.find(folder_for(earlier))):
             return record
         located = locate(source.source, self._folder, source.sha256, self._watcher)
-        folder = folder_for(self._remembered(source.source, located and located.content))
+        folder = folder_for(self._remembered(source.source, located.content if located else None))
         if record := self.records.find(folder):
             return record
         if not located:
@@ -105,7 +105,8 @@ def store_rows(
     **description: Any,
 ) -> Record:
     """Write a data set, with one shard in memory at a time."""
-    attempt, listings, noted = Attempt(records.store, folder), [], defaultdict(list)
+    attempt, noted = Attempt(records.store, folder), defaultdict(list)
+    listings: list[pa.Table] = []
     stream, count = iter(found), 0
     try:
         while shard := list(islice(stream, shards.SHARD_ROWS)):

@@ -80,7 +80,7 @@ def clean(mask: np.ndarray, colours: np.ndarray | None = None) -> tuple[np.ndarr
         boxes.append(box(left + x, top + y, left + x + w, top + y + h, label))
     if specks := len(is_kept) - 1 - len(boxes):
         mask = mask.copy()
-        mask[window] = is_kept[pieces]
+        mask[window] = is_kept[np.asarray(pieces)]
     return mask, boxes, specks
 
 

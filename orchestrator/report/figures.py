@@ -1,6 +1,7 @@
 """The report's plots, as SVG."""
 
 import io
+from typing import Any
 
 import matplotlib
 import pandas as pd
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from orchestrator.analysis.verdicts import METRIC_NAMES
 
 COLOURS = {"helps": "#1a7f4b", "hurts": "#b3261e", "undecided": "#5f6b7a"}
-STYLE = {
+STYLE: Any = {
     "text.parse_math": False,  # names are the user's text
     "svg.fonttype": "none",
     "svg.hashsalt": "polyplab",

@@ -16,7 +16,7 @@ POLYP, OUTSIDE, KINDS_OF_CELL = 1, 2, 3
 
 
 class Patches(NamedTuple):
-    index: Tensor
+    of_pixel: Tensor
     """N × H × W: which distinct patch surrounds each pixel."""
     windows: Tensor
     """P × 9 × 9: for each of a patch's inner cells, the mask's 3×3 window around it."""
@@ -63,8 +63,8 @@ class Spade(nn.Module):
 
     def forward(self, normalised: Tensor, patches: Patches) -> Tensor:
         hidden = (F.relu(_at_centre(self.hidden, patches.windows)) * patches.inside).flatten(1)
-        scale = look_up(1 + _at_centre(self.gamma, hidden), patches.index)
-        shift = look_up(_at_centre(self.beta, hidden), patches.index)
+        scale = look_up(1 + _at_centre(self.gamma, hidden), patches.of_pixel)
+        shift = look_up(_at_centre(self.beta, hidden), patches.of_pixel)
         return (normalised * scale).add_(shift)
 
 

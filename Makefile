@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test test-gpu lint bench bench-gpu
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "polyplab needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	test -f demo/study.yaml || $(BIN)/polyplab init demo/study.yaml --from demo
+	$(BIN)/polyplab run demo/study.yaml --store demo/polyplab-store
+
+test: install
+	$(BIN)/pytest
+
+test-gpu: install
+	$(BIN)/pytest -m gpu
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# DATA names a folder of images/ and masks/. Without it, the benchmarks draw their own.
+bench: install
+	$(BIN)/python -m benchmarks.spade $(DATA)
+	$(BIN)/python -m benchmarks.importing $(DATA)
+	$(BIN)/python -m benchmarks.copies
+	$(BIN)/python -m benchmarks.commands
+
+bench-gpu: install
+	$(BIN)/python -m benchmarks.spade $(DATA)
+	$(BIN)/python -m benchmarks.training $(DATA)

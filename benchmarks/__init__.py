@@ -1,0 +1,1 @@
+"""polyplab beside what a competent user would write. Run with `make bench`."""

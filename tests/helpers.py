@@ -1,0 +1,108 @@
+"""Making sources and studies, and reading what polyplab made of them."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from infra import shards
+from infra.records import Records
+from infra.store import open_store
+from orchestrator import api
+from orchestrator.analysis import results
+from orchestrator.datasets.drawn import draw_frame
+from orchestrator.datasets.importing import Importer
+from orchestrator.watching import Watcher
+from search_spaces.datasets import Source
+
+POLYPLAB = str(Path(sys.executable).with_name("polyplab"))
+
+
+def frame(number, height=64, width=80):
+    """A drawn image, and a mask with one rectangle whose box is `corners(number)`."""
+    image = draw_frame(np.random.default_rng([99, number]), max(height, width))[0][:height, :width]
+    mask = np.zeros((height, width), np.uint8)
+    x0, y0, x1, y1 = corners(number)
+    mask[y0:y1, x0:x1] = 255
+    return image, mask
+
+
+def corners(number):
+    return 5 + number % 7, 8, 30 + number % 11, 20 + number % 13
+
+
+def save(path, content, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, np.ndarray):
+        Image.fromarray(content).save(path, **options)
+    else:
+        path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8", newline="")
+    return path
+
+
+def save_pairs(root, image_name="images/{}.png", mask_name="masks/{}.png", numbers=(1, 2, 3)):
+    for number in numbers:
+        image, mask = frame(number)
+        save(root / image_name.format(number), image)
+        if mask_name:
+            save(root / mask_name.format(number), mask)
+    return root
+
+
+def imported(source, store, **options):
+    """The stored rows by id, decoded by Pillow, and the warnings."""
+    records = Records(open_store(store))
+    record = Importer(records, "test", Path.cwd(), Watcher()).dataset(Source(source=str(source), **options))
+    rows = {row["id"]: row for row in shards.read_rows(records.store, shards.read_listing(record))}
+    for row in rows.values():
+        row["image"] = np.asarray(Image.open(io.BytesIO(row["image"])))
+        row["mask"] = row["mask"] and np.asarray(Image.open(io.BytesIO(row["mask"]))) > 0
+        row["corners"] = row["boxes"] and [tuple(box[e] for e in ("x0", "y0", "x1", "y1")) for box in row["boxes"]]
+        row["metadata"] = json.loads(row["metadata"])
+    return rows, record.facts["warnings"]
+
+
+def write_study(folder, **sections):
+    """JSON is YAML too."""
+    task = {"model": "unetpp", "preset": "tiny", "width": 2, "steps": 8, "batch": 4}
+    study = {"name": "test", "image_size": 32, "seeds": 2, "task": task | sections.pop("task", {})} | sections
+    return save(folder / "study.yaml", json.dumps(study, default=str, indent=1))
+
+
+def planned(folder, *overrides, **sections):
+    return api.plan(write_study(folder, **sections), folder / "store", overrides)
+
+
+def splits(folder, **datasets):
+    """splits.csv of a study that trains on the first data set."""
+    return results.splits(planned(folder, datasets=datasets, task={"train_on": next(iter(datasets))}))
+
+
+def generating(source, **generator):
+    """The sections of a small study with a generator."""
+    small = {
+        "model": "fcvgan",
+        "preset": "tiny",
+        "width": 4,
+        "max_width": 16,
+        "spade_width": 4,
+        "steps": 20,
+        "batch": 4,
+    }
+    return {
+        "datasets": {"drawn": {"source": source}},
+        "generators": {"gan": small | generator},
+        "synthetic": {"prior": {"generator": "gan"}},
+        "arms": {"real": {}, "mixed": {"add": "prior"}},
+    }
+
+
+def polyplab(*arguments, status=0, **options):
+    done = subprocess.run([POLYPLAB, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done

@@ -1,0 +1,72 @@
+"""What every model in the registry must do."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from tests.models.helpers import MODELS, TRAIN, VALIDATION, SavingRun, tiny, train
+from trainables import registry
+from trainables.examples import Examples
+from trainables.generators.stream import draw
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_resumed_training_equals_an_unbroken_one_bit_for_bit(name):
+    model = tiny(name, checkpoint="best")
+    unbroken = train(model, first := SavingRun())
+    for steps_done in (3, 6):
+        resumed = train(model, second := SavingRun(resume_from=first.checkpoints[steps_done - 1]))
+        assert resumed == unbroken
+        assert second.checkpoints == first.checkpoints[steps_done:]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_seed_repeats_and_another_differs(name):
+    first, again, other = (train(tiny(name, steps=2), seed=seed).weights for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_settings_load_without_torch():
+    program = (
+        f"import sys, pkgutil; [*map(pkgutil.resolve_name, {list(MODELS.values())})]; print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("name", registry.GENERATORS)
+def test_a_sample_depends_on_its_number_and_its_mask(name):
+    model = tiny(name)
+    weights = train(model).weights
+
+    def samples(numbers, sources=TRAIN):
+        painter = model.painter(weights, model.sampling(generator="g"), CPU)
+        return list(draw(painter, sources, numbers, 0, CPU))
+
+    whole = samples(range(48))
+    assert len({sample.image.tobytes() for sample in whole}) == 48
+    assert sorted(sample.source for sample in whole[: len(TRAIN)]) == list(range(len(TRAIN)))
+    assert all((sample.mask == TRAIN.masks[sample.source]).all() for sample in whole)
+    for alone, among_others in zip(samples(range(16, 32)), whole[16:32], strict=True):
+        assert (alone.image == among_others.image).all()
+    assert (samples(range(16), Examples(TRAIN.images, 1 - TRAIN.masks))[0].image != whole[0].image).any()
+
+
+@pytest.mark.parametrize("name", registry.TASKS)
+def test_a_task_learns_and_its_saved_weights_give_the_validation_score(name):
+    model = tiny(name, steps=60, batch=8, validate_every=20)
+    trained = train(model)
+    predicted = np.stack(list(model.predict(trained.weights, VALIDATION, CPU))) > 0.5
+    true = VALIDATION.masks > 0
+    dice = np.mean(2 * (predicted & true).sum((1, 2)) / (predicted.sum((1, 2)) + true.sum((1, 2))))
+    assert dice == pytest.approx(trained.facts["best_val_dice"], abs=1e-5)
+    assert dice > 1.5 * np.mean(2 * true.mean((1, 2)) / (1 + true.mean((1, 2))))  # what "all polyp" scores
+
+
+def test_weights_that_do_not_match_are_an_error():
+    with pytest.raises(RuntimeError, match="size mismatch"):
+        next(tiny("unetpp", width=4).predict(train(tiny("unetpp", steps=1)).weights, VALIDATION, CPU))

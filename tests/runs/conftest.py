@@ -1,0 +1,18 @@
+import pytest
+
+from tests.helpers import generating, polyplab, write_study
+
+
+def small_study(folder, source):
+    """Every kind of stage, with two workers, and long enough to be interrupted."""
+    sections = generating(source, workers=2, steps=60)
+    sections["synthetic"]["encoded"] = {"generator": "gan", "latent": "encoder"}
+    sections["arms"]["=<b>pre$^$"] = {"add": "prior", "use": "pretrain"}
+    return write_study(folder, **sections, task={"steps": 60}, note="<script>drawn</script>")
+
+
+@pytest.fixture(scope="session")
+def finished(drawn, tmp_path_factory):
+    """The folder of a study that ran unbroken, and what the command printed."""
+    folder = tmp_path_factory.mktemp("finished")
+    return folder, polyplab("run", small_study(folder, drawn), cwd=folder)

@@ -1,0 +1,111 @@
+"""Runs on a Ray that was there before: a submitted job, and graphs that no study makes yet."""
+
+import io
+import os
+import shutil
+import socket
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from infra.cluster.start import private_ray
+from infra.records import Records
+from infra.store import open_store
+from orchestrator.scheduler import Scheduler
+from orchestrator.stages.stage import Stage
+from tests.helpers import POLYPLAB, polyplab
+from tests.runs.conftest import small_study
+
+
+@pytest.fixture(scope="module")
+def dashboard(s3):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))  # workers import the toy stages from here
+        with private_ray(include_dashboard=True, dashboard_port=port, num_cpus=2):
+            yield f"http://127.0.0.1:{port}"
+
+
+def test_a_submitted_job_on_s3_needs_no_source_folder_and_equals_the_local_run(
+    dashboard, bucket, drawn, finished, tmp_path
+):
+    store = f"s3://{bucket}/store"
+    shutil.copytree(drawn, tmp_path / "data")
+    polyplab("plan", small_study(tmp_path, "data"), "--store", store)
+    shutil.rmtree(tmp_path / "data")
+    submit = [Path(POLYPLAB).with_name("ray"), "job", "submit", "--address", dashboard, "--working-dir", ".", "--"]
+    job = [POLYPLAB, "run", "study.yaml", "--store", store]
+    done = subprocess.run([*submit, *job], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    submitted = pd.read_csv(io.BytesIO(open_store(store).read("studies/test/results.csv")))
+    assert submitted.equals(pd.read_csv(finished[0] / "polyplab-store/studies/test/results.csv"))
+    assert subprocess.run([*submit, *job, "--set", "name=unplanned"], cwd=tmp_path, capture_output=True).returncode
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Stage):
+    """Its own number plus those of its inputs."""
+
+    kind = "set"
+    runs_as = "task"
+
+    number: int
+    sources: tuple = ()
+
+    @property
+    def settings(self):
+        return {"number": self.number}
+
+    @property
+    def inputs(self):
+        return {each.name: each for each in self.sources}
+
+    def compute(self, job):
+        crashed = job.records.store.local_folder / f"crashed-{self.key}"
+        if self.name == "dies once" and not crashed.exists():
+            crashed.touch()
+            os._exit(1)
+        return {
+            "sum": 12 // self.number + sum(job.record(each).facts["sum"] for each in self.sources),
+            "pid": os.getpid(),
+        }
+
+
+class TrialSum(Sum):
+    kind = "trial"
+    runs_as = "trial"
+
+
+def schedule(targets, folder):
+    from infra.cluster.client import Cluster
+
+    records, cluster = Records(open_store(folder)), Cluster()
+    scheduler = Scheduler(targets, records, cluster)
+    scheduler.run(lambda: None)
+    cluster.close()
+    return records, scheduler.failures
+
+
+def test_a_trial_feeds_a_set_that_feeds_trials_whose_actors_are_reused(dashboard, tmp_path):
+    import ray
+
+    labelled = Sum("set", 2, (TrialSum("annotator", 1),))
+    students = [TrialSum("student", number, (labelled,)) for number in (1, 2, 3, 4, 6, 12)]
+    records, failures = schedule(students, tmp_path)
+    assert not failures
+    assert [records[each.folder].facts["sum"] for each in students] == [30, 24, 22, 21, 20, 19]
+    assert len({records[each.folder].facts["pid"] for each in students}) <= 2
+    assert ray.get(ray.remote(num_cpus=2)(lambda: "all free").remote(), timeout=60) == "all free"
+
+
+def test_a_dead_worker_is_retried_and_a_failure_blocks_only_what_needs_it(dashboard, tmp_path):
+    broken = Sum("divides by zero", 0)
+    blocked, survivors = TrialSum("blocked", 1, (broken,)), [TrialSum("dies once", 3), Sum("dies once", 4)]
+    records, failures = schedule([blocked, *survivors], tmp_path)
+    assert failures == {broken.key: "ZeroDivisionError: integer division or modulo by zero"}
+    assert [records[each.folder].facts["sum"] for each in survivors] == [4, 3]
+    assert records.find(blocked.folder) is None

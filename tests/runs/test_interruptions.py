@@ -1,0 +1,97 @@
+"""Runs that are killed or interrupted."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+from tests.helpers import POLYPLAB, polyplab
+from tests.runs.conftest import small_study
+
+
+def alive(processes):
+    return [each for each in psutil.wait_procs(processes, timeout=0)[1] if each.status() != psutil.STATUS_ZOMBIE]
+
+
+def stop_when(folder, pattern, stop):
+    """Run the study until a file appears in its store. Returns the exit status, and where Ray listened."""
+    with subprocess.Popen([POLYPLAB, "run", "study.yaml"], cwd=folder, start_new_session=True) as run:
+        while not any((folder / "polyplab-store").glob(pattern)):
+            assert run.poll() is None
+            time.sleep(0.02)
+        family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
+        pids = {each.pid for each in family}
+        listeners = {c.laddr.ip for c in psutil.net_connections() if c.pid in pids and c.status == psutil.CONN_LISTEN}
+        stop(family)
+    for _ in range(300):
+        time.sleep(0.2 if alive(family) else 0)
+    assert len(family) > 5
+    assert not alive(family)
+    return run.returncode, listeners
+
+
+def kill_all(family):
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def battered(drawn, tmp_path_factory):
+    """A study stopped three times, each in another way, and then left to finish."""
+    folder = tmp_path_factory.mktemp("battered")
+    small_study(folder, drawn)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POLYPLAB_CHECKPOINT_SECONDS", "0.2")
+        stops = [
+            stop_when(folder, "generator/*/checkpoint", kill_all),
+            stop_when(folder, "trial/*/checkpoint", lambda family: family[0].kill()),
+            stop_when(folder, "selection/*/manifest.json", lambda family: os.killpg(family[0].pid, signal.SIGINT)),
+        ]
+    polyplab("run", "study.yaml", cwd=folder)
+    return folder / "polyplab-store", stops
+
+
+def manifests(store, kind):
+    return [json.loads(path.read_text()) for path in sorted(store.glob(f"{kind}/*/manifest.json"))]
+
+
+def test_results_and_weights_equal_an_unbroken_runs(battered, finished):
+    store, unbroken = battered[0], finished[0] / "polyplab-store"
+    assert (store / "studies/test/results.csv").read_bytes() == (unbroken / "studies/test/results.csv").read_bytes()
+    for kind in ("generator", "trial"):
+        assert [each["files"] for each in manifests(store, kind)] == [
+            each["files"] for each in manifests(unbroken, kind)
+        ]
+        assert any(each["facts"]["resumed_at"] for each in manifests(store, kind))
+    assert not list(store.glob("*/*/checkpoint"))
+
+
+def test_mlflow_has_one_closed_run_for_each_trial_with_no_step_doubled(battered):
+    client = MlflowClient(f"sqlite:///{battered[0]}/mlflow/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("test").experiment_id])
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    kinds = Counter(run.data.params["kind"] for run in runs)
+    assert (kinds["generator"], kinds["trial"], kinds["pretraining"]) == (1, 6, 2)
+    for run in (run for run in runs if run.data.params["kind"] == "trial"):
+        steps = sorted(point.step for point in client.get_metric_history(run.info.run_id, "loss"))
+        assert steps == list(range(1, int(run.data.params["steps"]) + 1))
+
+
+def test_ray_and_its_workers_listen_on_loopback_and_end_with_the_command(battered):
+    statuses, listeners = zip(*battered[1], strict=True)
+    assert statuses == (-signal.SIGKILL, -signal.SIGKILL, 130)
+    assert {address.removeprefix("::ffff:") for address in set.union(*listeners)} == {"127.0.0.1"}
+
+
+def test_the_decoded_images_of_killed_runs_are_cleared_away(battered):
+    part = next(battered[0].glob("part/*")).name
+    assert not list(Path("/tmp").glob(f"polyplab-*/session_*/polyplab/part-{part}*"))

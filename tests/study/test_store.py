@@ -1,0 +1,69 @@
+"""The store's promises, on disk and on S3."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from infra import shards
+from infra.errors import SetupError
+from infra.records import Attempt, Records
+from infra.store import open_store
+
+
+@pytest.fixture(params=["disk", "s3"])
+def store(request, tmp_path):
+    return open_store(tmp_path if request.param == "disk" else f"s3://{request.getfixturevalue('bucket')}/lab/")
+
+
+def test_files_are_written_replaced_listed_and_deleted(store):
+    for path, content in (("a/b/1", b"old"), ("a/b/1", b"new"), ("a/2", b""), ("ab/3", b"x")):
+        store.write(path, content)
+    assert store.list("a") == ["a/2", "a/b/1"]
+    store.delete("a/2")
+    assert (pickle.loads(pickle.dumps(store)).read("a/b/1"), store.read("a/2")) == (b"new", None)
+
+
+def test_a_stage_exists_only_once_committed_and_the_first_commit_wins(store):
+    first, second = Attempt(store, "kind/key"), Attempt(store, "kind/key")
+    first.write("file", b"first")
+    second.write("file", b"second")
+    assert Records(store).find("kind/key") is None
+    assert second.commit({}).read("file") == first.commit({}).read("file") == b"second"
+    assert store.list("kind") == sorted([f"kind/key/{second.id}/file", "kind/key/manifest.json"])
+
+
+def test_racing_attempts_agree_on_one_winner(tmp_path):
+    store = open_store(tmp_path)
+    with ThreadPoolExecutor(8) as pool:
+        winners = set(pool.map(lambda number: Attempt(store, "kind/key").commit({"n": number}).facts["n"], range(40)))
+    assert len(winners) == 1
+
+
+def test_damage_is_noticed(store):
+    attempt = Attempt(store, "kind/key")
+    listing = shards.write_shard(attempt, 0, [{"id": "a", "image": b"pixels" * 999, "mask": None}]).to_pandas()
+    attempt.write("weights", b"good")
+    record = attempt.commit({})
+    assert next(shards.read_rows(store, listing))["image"] == b"pixels" * 999
+    store.write(record.path("weights"), b"evil")
+    store.write(listing["shard"][0], store.read(listing["shard"][0]).replace(b"pixels", b"pixelz", 1))
+    for read in (lambda: record.read("weights"), lambda: next(shards.read_rows(store, listing))):
+        with pytest.raises(SetupError, match="damaged"):
+            read()
+
+
+def test_a_store_that_cannot_be_used_says_why(s3, tmp_path):
+    (tmp_path / "file").touch()
+    open_store(tmp_path / "future").write_json("store.json", {"format": 2})
+    places = {"s3://no-such-bucket": "bucket exists", "gs://x": "neither", tmp_path / "file": "Cannot write"}
+    for place, message in (places | {tmp_path / "future": "newer polyplab"}).items():
+        with pytest.raises(SetupError, match=message):
+            open_store(place)
+
+
+def test_git_ignores_a_new_store_but_not_a_folder_with_other_things_in_it(tmp_path):
+    open_store(tmp_path / "new")
+    open_store(tmp_path)
+    assert (tmp_path / "new/.gitignore").read_text() == "*\n"
+    assert not (tmp_path / ".gitignore").exists()
