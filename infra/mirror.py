@@ -2,11 +2,13 @@
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -65,7 +67,13 @@ def serve(store: Store, port: int) -> int:
     artifacts = ["--default-artifact-root", (store.local_folder / "mlflow").as_uri()]
     address = ["--host", "127.0.0.1", "--port", str(port)]
     environment = os.environ | ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    return subprocess.call([sys.executable, "-m", "mlflow", *command, *artifacts, *address], env=environment)
+    arguments = [sys.executable, "-m", "mlflow", *command, *artifacts, *address]
+    with subprocess.Popen(arguments, env=environment, start_new_session=True) as server:
+        try:
+            return server.wait()
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGTERM)  # its web workers too
 
 
 class Mirror:

@@ -56,7 +56,8 @@ class Resolver:
         name = entry.get("model") and str(entry["model"]).lower()
         with self._document.checking(*place, "model"):
             kind = registry.find(name, models)
-        defaults = {"image_size": self._outline.image_size, "train_on": self._train_on}
+        shared = {"image_size": self._outline.image_size, "train_on": self._train_on}
+        defaults = {key: value for key, value in shared.items() if value is not None}
         with self._document.checking(*place):
             model = kind.model_validate(defaults | entry | {"model": name})
         if model.train_on is None:

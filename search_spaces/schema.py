@@ -34,8 +34,8 @@ class Outline(Settings):
     """Names the folder of outputs and the MLflow experiment. The default is the file's name."""
     note: str | None = None
     """Shown with the verdicts."""
-    image_size: Any = 256
-    """Any model may override it."""
+    image_size: Any = None
+    """Any model may override it. The default is 256, or 64 with `preset: tiny`."""
     seeds: Annotated[tuple[Seed, ...], BeforeValidator(_seed_list)] | None = None
     """A count or a list. The default is 6, or one for each fold."""
     datasets: Section = Field(min_length=1)

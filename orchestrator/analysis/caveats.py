@@ -36,7 +36,9 @@ def _of_sets(plan: Plan) -> Iterator[str]:
                         f"{each.name} was made elsewhere. It was checked for copies of validation and test images, "
                         "but polyplab cannot tell what its generator was trained on."
                     )
-    for stream in (each.stream for cell in plan.cells for each in cell.added if isinstance(each, Selection)):
+    for cell, stream in ((c, each.stream) for c in plan.cells for each in c.added if isinstance(each, Selection)):
+        if (side := stream.generator.model.image_size) < cell.arm.task.image_size:
+            yield f"{stream.name} is made at {side} px and enlarged to {cell.arm.task.image_size}, so it is blurred."
         if stream.sampling.reconstructs_real_images:
             yield f"The images of {stream.name} are noisy reconstructions of real training images."
         if len(plan.study.seeds) > 1 and not stream.generator.model.per_seed and not plan.study.folds:

@@ -132,7 +132,9 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000, store: Store
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) == signal.SIG_DFL:  # not under nohup
+            signal.signal(ending, signal.default_int_handler)  # clean up as on Ctrl-C
     try:
         app()
     except (UserError, SetupError) as mistake:

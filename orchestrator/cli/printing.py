@@ -20,6 +20,11 @@ def _table(*columns: str) -> Table:
     return Table(*columns, box=None, pad_edge=False)
 
 
+def _in_order(kinds: list[str]) -> list[str]:
+    """By their last stage, so that each kind follows those that feed it."""
+    return list(dict.fromkeys(reversed(kinds)))[::-1]
+
+
 def _warnings(warnings: list[str]) -> None:
     for warning in warnings:
         console().print(Text.assemble(("note: ", "yellow"), warning))
@@ -27,7 +32,7 @@ def _warnings(warnings: list[str]) -> None:
 
 def plan(described: dict[str, Any]) -> None:
     table = _table("stage", "stored", "to run", "")
-    for kind in dict.fromkeys(stage["kind"] for stage in described["stages"]):
+    for kind in _in_order([stage["kind"] for stage in described["stages"]]):
         stages = [stage for stage in described["stages"] if stage["kind"] == kind]
         missing = [stage["name"] for stage in stages if not stage["done"]]
         names = ", ".join(missing[:3]) + (", …" if len(missing) > 3 else "")
@@ -38,7 +43,7 @@ def plan(described: dict[str, Any]) -> None:
 
 def status(stages: list[StageStatus]) -> None:
     table = _table("stage", "done", "")
-    for kind in dict.fromkeys(stage.kind for stage in stages):
+    for kind in _in_order([stage.kind for stage in stages]):
         states = Counter(stage.state for stage in stages if stage.kind == kind)
         others = ", ".join(f"{count} {state}" for state, count in states.items() if state != "done")
         table.add_row(kind, f"{states['done']}/{states.total()}", others)

@@ -50,14 +50,14 @@ class Bars(Watcher):
             self._tasks[label] = self._bars.add_task(label, start=False, total=total or None, detail=detail)
             self._printed[label] = time.monotonic()
         task = self._bars.tasks[self._tasks[label]]
-        if done == task.completed:
+        if self._console.is_terminal:
+            self._bars.start()
+        if (done, detail) == (task.completed, task.fields["detail"]):
             return
         if not task.started:
             self._bars.reset(task.id, completed=int(done))  # what a resumed run had done says nothing of its speed
         self._bars.update(task.id, completed=done, detail=detail)
-        if self._console.is_terminal:
-            self._bars.start()
-        elif task.finished or time.monotonic() > self._printed[label] + LINE_SECONDS:
+        if not self._console.is_terminal and (task.finished or time.monotonic() > self._printed[label] + LINE_SECONDS):
             left = f", {timedelta(seconds=int(task.time_remaining))} left" if task.time_remaining else ""
             self._printed[label] = time.monotonic()
             self.note(f"{label}: {task.percentage:.0f}% {detail}".rstrip() + left)

@@ -20,7 +20,7 @@ from orchestrator.datasets import metadata, rows
 from orchestrator.datasets.layouts import detection
 from orchestrator.datasets.layouts.item import Item
 from orchestrator.datasets.pictures import BadFile
-from orchestrator.datasets.problems import examples, refuse
+from orchestrator.datasets.problems import refuse, such_as
 from orchestrator.datasets.sources import files_in, locate
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
@@ -119,7 +119,7 @@ def store_rows(
         attempt.discard()
         raise
     shards.write_listing(attempt, listings)
-    notes = [f"{len(ids)} {note}: {examples(ids)}." for note, ids in noted.items()]
+    notes = [f"{len(ids)} {note}.{such_as(ids)}" for note, ids in noted.items()]
     attempt.commit({"images": count, "warnings": [*warnings, *notes]}, kind="dataset", **description)
     records.refresh(folder)
     return records[folder]

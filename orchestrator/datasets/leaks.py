@@ -9,7 +9,7 @@ import pandas as pd
 from infra import shards
 from infra.records import Attempt, Record, Records, digest
 from orchestrator.datasets import fingerprints
-from orchestrator.datasets.problems import examples
+from orchestrator.datasets.problems import examples, such_as
 from orchestrator.datasets.splitting import drop
 from trainables.errors import UserError
 
@@ -86,6 +86,6 @@ def drop_leaks(records: Records, members: list[Member]) -> list[str]:
             drop(low.table, originals.index, f"copy of {high.name}:" + originals)
             warnings.append(
                 f"{len(originals)} images of {low.name} are dropped, because they match validation or test images "
-                f"of {high.name}: {examples(low.table['id'][originals.index])}. splits.csv lists them."
+                f"of {high.name}. splits.csv lists them.{such_as(low.table['id'][originals.index])}"
             )
     return warnings

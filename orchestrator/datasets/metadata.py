@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from orchestrator.datasets.layouts.item import Item
 from orchestrator.datasets.layouts.names import SPLIT_WORDS
-from orchestrator.datasets.problems import examples, refuse
+from orchestrator.datasets.problems import examples, refuse, such_as
 from orchestrator.datasets.tables import FileIndex, column_name, read_rows
 from trainables.errors import UserError
 
@@ -52,8 +52,8 @@ def apply_table(text: str, name: str, items: Sequence[Item], group: str | None) 
     for position, row in given.items():
         items[position].columns |= row
     absent = [item.path for position, item in enumerate(items) if position not in given]
-    warnings = [f"{name} names {len(unknown)} file(s) that are not there: {examples(unknown)}."] if unknown else []
-    return warnings + ([f"{name} has no row for {len(absent)} image(s): {examples(absent)}."] if absent else [])
+    warnings = [f"{name} names {len(unknown)} file(s) that are not there.{such_as(unknown)}"] if unknown else []
+    return warnings + ([f"{name} has no row for {len(absent)} image(s).{such_as(absent)}"] if absent else [])
 
 
 def apply_group_pattern(pattern: str, items: Sequence[Item]) -> None:

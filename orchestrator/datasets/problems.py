@@ -6,11 +6,22 @@ from itertools import islice
 from trainables.errors import UserError
 
 MOST_LISTED = 200
+_SUCH_AS = " Such as: "
 
 
 def examples(names: Iterable[object], most: int = 3) -> str:
     shown = [str(name) for name in islice(names, most + 1)]
     return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+
+
+def such_as(names: Iterable[object]) -> str:
+    """The end of a warning that names files."""
+    return _SUCH_AS + examples(names)
+
+
+def without_names(warning: str) -> str:
+    """For pages that are shared: a file's name can identify a patient."""
+    return warning.partition(_SUCH_AS)[0]
 
 
 def refuse(problems: Collection[str], fix: str) -> None:

@@ -15,6 +15,7 @@ from infra import shards
 from infra.records import digest
 from orchestrator.analysis import results, verdicts
 from orchestrator.analysis.caveats import caveats
+from orchestrator.datasets.problems import without_names
 from orchestrator.datasets.sheets import sample_sheet
 from orchestrator.datasets.tables import to_csv
 from orchestrator.plan import Plan
@@ -88,6 +89,7 @@ def _report_content(plan: Plan, outputs: Outputs) -> dict[str, Any]:
     return {
         "metric": verdicts.METRIC_NAMES.get(metric),
         "comparisons": [row | {"sentence": verdicts.sentence(row)} for row in outputs.comparisons.to_dict("records")],
+        "caveats": list(map(without_names, outputs.caveats)),
         "differences": figures.differences(outputs.comparisons) if len(outputs.comparisons) else None,
         "seeds": figures.seeds(main) if len(main) else None,
         "tests": list(main["test_set"].unique()),

@@ -148,8 +148,8 @@ def test_suspicious_files_are_pointed_out(root, tmp_path):
     save(root / "images/2.png", IMAGE * 0)
     save(root / "masks/3.png", MASK | 255)
     warnings = " ".join(imported(root, tmp_path / "store")[1])
-    assert "blank: 2" in warnings
-    assert "inverted: 3" in warnings
+    assert "blank. Such as: 2" in warnings
+    assert "inverted. Such as: 3" in warnings
 
 
 def test_cropping_keeps_the_field_of_view_and_removes_text_and_insets(root, load):

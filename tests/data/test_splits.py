@@ -170,6 +170,18 @@ def test_copies_of_test_images_are_dropped_from_data_sets_and_brought_sets(sourc
     assert list(shards.read_listing(plan.records[plan.cells[1].added[0].folder])["id"]) == names(range(6))
 
 
+def test_the_shareable_report_counts_dropped_images_without_naming_them(source, tmp_path):
+    draw_dataset(tmp_path / "outside", 2, seed=1)
+    plant(tmp_path / "outside", "drawn-0001", source, "jane-doe")
+    plan = planned(
+        tmp_path, datasets={"a": {"source": source, "split": "train"}, "b": {"source": "outside", "split": "test"}}
+    )
+    assert "jane-doe" in " ".join(api.report(plan).caveats)
+    report = (tmp_path / "store/studies/test/report.html").read_text()
+    assert "1 images of a are dropped" in report
+    assert "jane-doe" not in report
+
+
 def test_a_patient_holds_across_the_data_sets_of_a_cohort(source, tmp_path):
     draw_dataset(tmp_path / "later", 60, seed=1)
     shutil.copy(source / "metadata.csv", tmp_path / "later")

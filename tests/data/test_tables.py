@@ -24,8 +24,10 @@ def pictures(root):
         'file_name,group,label,report,centre\n001.png,a,flat,"red, raised",C1\n002.png,b,sessile,,C2\n',
         "\ufefffile_name;group;label;report;centre\r\n001.png;a;flat;red, raised;C1\r\n002.png;b;sessile;;C2\r\n",
         "File Name\tGROUP\tLabel\tReport\tCentre\n002.PNG\tb\tSessile\t\tC2\n001\ta\tFLAT\tred, raised\tC1",
-        'Our polyps, 2026\n,,,,\n\nid,patient_id,class,text,centre\n1, a ,flat,"red, raised",C1\n,,,,\n2,b,sessile,,C2\n',
-        "sep=;\npath;group;label;report;centre;\nD:\\x\\images\\001.jpg;a;flat;red, raised;C1;\nimages/002;b;sessile;;C2;",
+        "Our polyps, 2026\n,,,,\n\nid,patient_id,class,text,centre\n"
+        '1, a ,flat,"red, raised",C1\n,,,,\n2,b,sessile,,C2\n',
+        "sep=;\npath;group;label;report;centre;\n"
+        "D:\\x\\images\\001.jpg;a;flat;red, raised;C1;\nimages/002;b;sessile;;C2;",
     ],
 )
 def test_every_way_of_saving_gives_the_same_result(root, load, table):

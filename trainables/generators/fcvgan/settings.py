@@ -47,6 +47,7 @@ class Fcvgan(Generator):
     sampling = FcvganSampling
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
+            "image_size": 64,
             "width": 16,
             "max_width": 128,
             "spade_width": 32,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from trainables.learner import Learner
     from trainables.run import Run
 
-TINY = {"learning_rate": 3e-3, "schedule": "cosine", "steps": 400}
+TINY = {"image_size": 64, "learning_rate": 3e-3, "schedule": "cosine", "steps": 400}
 
 
 class Segmenter(Task):
