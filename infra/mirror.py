@@ -7,21 +7,22 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from filelock import FileLock
 
+from infra.errors import SetupError
 from infra.records import Progress, digest
 from infra.store import Store
 
 if TYPE_CHECKING:
-    from mlflow.entities import Run
+    from mlflow.entities import Run, RunTag
 
-SLOT, VERSION = "polyplab.slot", "polyplab.version"
+SLOT, VERSION, CURRENT = "polyplab.slot", "polyplab.version", "current"
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # the next sync is the retry
@@ -58,15 +59,30 @@ def remember(store: Store, study: str, entries: Sequence[Entry]) -> None:
 def sync_all(store: Store) -> None:
     for path in store.list("studies"):
         if path.endswith("/mlflow.json"):
-            Mirror(store, path.split("/")[1]).sync([Entry(**entry) for entry in store.read_json(path)])
+            with explained():
+                Mirror(store, path.split("/")[1]).sync([Entry(**entry) for entry in store.read_json(path)])
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Only the kind of error is shown: its text may quote an address with a password in it.
+        raise SetupError(
+            f"MLflow was not updated ({type(error).__name__}), but nothing is lost. If MLFLOW_TRACKING_URI is set, "
+            "it must name a server or database that is up. `polyplab report` tries again."
+        ) from error
 
 
 def serve(store: Store, port: int) -> int:
     """Run MLflow's UI on loopback until it is interrupted."""
-    command = ["server", "--backend-store-uri", tracking_uri(store), "--no-serve-artifacts", "--workers", "1"]
+    command = ["server", "--no-serve-artifacts", "--workers", "1"]
     artifacts = ["--default-artifact-root", (store.local_folder / "mlflow").as_uri()]
     address = ["--host", "127.0.0.1", "--port", str(port)]
     environment = os.environ | ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment["MLFLOW_BACKEND_STORE_URI"] = tracking_uri(store)  # not an argument, which others could read
+    (store.local_folder / "mlflow").mkdir(parents=True, exist_ok=True)
     arguments = [sys.executable, "-m", "mlflow", *command, *artifacts, *address]
     with subprocess.Popen(arguments, env=environment, start_new_session=True) as server:
         try:
@@ -74,6 +90,12 @@ def serve(store: Store, port: int) -> int:
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGTERM)  # its web workers too
+
+
+def _tags(values: dict[str, str]) -> list["RunTag"]:
+    from mlflow.entities import RunTag
+
+    return [RunTag(*pair) for pair in values.items()]
 
 
 class Mirror:
@@ -102,25 +124,30 @@ class Mirror:
                 Path(aside, "mlflow.db").replace(self._folder / "mlflow.db")
 
     def sync(self, entries: Sequence[Entry], complete: bool = True) -> None:
-        """If the entries are `complete`, any other run that is still open was left by a killed process."""
+        """If the entries are `complete`, any other run belongs to an earlier form of the study."""
         with self._lock:
             experiment = self._experiment()
             runs = self._runs(experiment)
             for entry in entries:
                 self._sync(entry, runs.pop(entry.slot, None), experiment)
-            for outdated in runs.values():
-                if complete and outdated.info.status == "RUNNING":
+            for outdated in (run for run in runs.values() if complete and run.data.tags.get(CURRENT) != "no"):
+                if outdated.info.status == "RUNNING":
                     self._client.set_terminated(outdated.info.run_id, "KILLED")
+                self._client.log_batch(outdated.info.run_id, tags=_tags({VERSION: "", CURRENT: "no"}))
 
     def _experiment(self) -> str:
-        experiment = self._client.get_experiment_by_name(self._study)
-        if experiment is None:
-            location = None if os.environ.get("MLFLOW_TRACKING_URI") else (self._folder / self._study).as_uri()
-            kind = {"mlflow.experimentKind": "custom_model_development"}  # opens the UI on runs, not on traces
-            return self._client.create_experiment(self._study, location, kind)
-        if experiment.lifecycle_stage == "deleted":
-            self._client.restore_experiment(experiment.experiment_id)
-        return experiment.experiment_id
+        location = None if os.environ.get("MLFLOW_TRACKING_URI") else (self._folder / "artifacts").as_uri()
+        if experiment := self._client.get_experiment_by_name(self._study):
+            if experiment.lifecycle_stage == "deleted":
+                self._client.restore_experiment(experiment.experiment_id)
+            if location in (None, experiment.artifact_location):
+                return experiment.experiment_id
+            # MLflow's paths are absolute, so a store that was moved would write to where it once lay.
+            self._client.rename_experiment(
+                experiment.experiment_id, f"{self._study} (moved {experiment.experiment_id})"
+            )
+        kind = {"mlflow.experimentKind": "custom_model_development"}  # opens the UI on runs, not on traces
+        return self._client.create_experiment(self._study, location, kind)
 
     def _runs(self, experiment: str) -> dict[str, "Run"]:
         pages = [self._client.search_runs([experiment])]
@@ -144,7 +171,8 @@ class Mirror:
         for name, curve in (Progress.read(self._store, entry.curves).curves if entry.curves else {}).items():
             shown = {point.step for point in self._client.get_metric_history(run_id, name)}
             points += [Metric(name, value, now, int(step)) for step, value in curve.items() if int(step) not in shown]
-        self._client.log_batch(run_id, points, [Param(*pair) for pair in entry.parameters.items()])
+        parameters = [Param(*pair) for pair in entry.parameters.items()]
+        self._client.log_batch(run_id, points, parameters, _tags({CURRENT: "yes"}))
         with tempfile.TemporaryDirectory() as folder:
             for path in entry.artifacts:
                 copy = Path(folder, Path(path).name)

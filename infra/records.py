@@ -8,6 +8,7 @@
 
 import hashlib
 import json
+import time
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,8 @@ from typing import Any
 
 from infra.errors import SetupError
 from infra.store import Store
+
+FRESH_SECONDS = 60
 
 
 def digest(value: Any) -> str:
@@ -112,6 +115,11 @@ class Progress:
     updated: float = 0.0
     curves: dict[str, dict[str, float]] = field(default_factory=dict)
     """By metric and step, so that a step which is trained again replaces its point."""
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether a worker seems to be on it now."""
+        return time.time() - self.updated < FRESH_SECONDS
 
     @classmethod
     def read(cls, store: Store, folder: str) -> "Progress":

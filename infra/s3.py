@@ -9,14 +9,20 @@ from pathlib import Path
 import boto3
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    IncompleteReadError,
+    ReadTimeoutError,
+    ResponseStreamingError,
+)
 from platformdirs import user_cache_path
 
 from infra.errors import SetupError
 from infra.store import Store
 
 PATIENCE = Config(retries={"mode": "standard", "max_attempts": 10}, connect_timeout=10, max_pool_connections=32)
-CONFLICT_TRIES = 5
+TRIES = 5
 
 
 class S3Store(Store):
@@ -30,11 +36,15 @@ class S3Store(Store):
 
     def read(self, path: str) -> bytes | None:
         with self._explained():
-            try:
-                body = self._client.get_object(Bucket=self._bucket, Key=self._prefix + path)["Body"]
-            except self._client.exceptions.NoSuchKey:
-                return None
-            return body.read()
+            for tries_left in reversed(range(TRIES)):
+                try:
+                    return self._client.get_object(Bucket=self._bucket, Key=self._prefix + path)["Body"].read()
+                except self._client.exceptions.NoSuchKey:
+                    break
+                except (IncompleteReadError, ReadTimeoutError, ResponseStreamingError):  # botocore retries no body
+                    if not tries_left:
+                        raise
+        return None
 
     def write(self, path: str, content: bytes) -> None:
         with self._explained():
@@ -42,7 +52,7 @@ class S3Store(Store):
 
     def create(self, path: str, content: bytes) -> None:
         with self._explained():
-            for tries_left in reversed(range(CONFLICT_TRIES)):
+            for tries_left in reversed(range(TRIES)):
                 try:
                     self._client.put_object(Bucket=self._bucket, Key=self._prefix + path, Body=content, IfNoneMatch="*")
                     return

@@ -2,14 +2,12 @@
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from infra import mirror, shards
-from infra.errors import SetupError
 from infra.records import Record, Records
 from infra.store import open_store
 from orchestrator import handing_over, running
@@ -81,9 +79,8 @@ def run(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
     live = LiveMirror(plan)
     try:
         running.run_missing(plan, watcher, live)
-    except KeyboardInterrupt:
-        with suppress(SetupError):
-            live.finish(gather(plan, running.failures(plan)))  # so that no MLflow run stays open
+    except BaseException:
+        live.abandon()
         raise
     return _report(plan, live, watcher)
 
@@ -120,10 +117,14 @@ def generate(
     return Written(written, count - written)
 
 
-def ui(store: Location = None, port: int = 5000) -> int:
-    """Bring the store's MLflow mirror up to date, and serve it on loopback until interrupted."""
+def ui(store: Location = None, port: int = 5000, watcher: Watcher = QUIET) -> int:
+    """Bring MLflow up to date. Unless it has a server already, serve it on loopback until interrupted."""
     opened = open_store(store)
     mirror.sync_all(opened)
+    if mirror.tracking_uri(opened).startswith(("http://", "https://")):
+        watcher.note("The server that MLFLOW_TRACKING_URI names is up to date. Open it in a browser.")
+        return 0
+    watcher.note(f"Starting MLflow at http://127.0.0.1:{port} (Ctrl-C stops it).")
     return mirror.serve(opened, port)
 
 

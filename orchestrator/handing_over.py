@@ -65,14 +65,16 @@ def stream_card(plan: Plan, stream: Stream) -> str:
 
 
 def find_stream(plan: Plan, name: str) -> Stream:
-    streams = {stream.name: stream for stream in plan.streams.values()}
-    if name not in streams:
-        raise UserError(f"The study generates no set called '{name}'. {choices(name, streams)}")
-    if not plan.is_done(streams[name].generator):
+    if name not in plan.stream_names:
+        raise UserError(f"The study generates no set called '{name}'. {choices(name, plan.stream_names)}")
+    stream, *others = plan.stream_names[name].values()
+    if others:
+        raise UserError(f"'{name}' differs by setting or seed. Name one, such as '{stream.name}'.")
+    if not plan.is_done(stream.generator):
         raise UserError(
             f"The generator behind '{name}' is not trained yet. Run `polyplab run` with the same --store first."
         )
-    return streams[name]
+    return stream
 
 
 def stored_set(plan: Plan, name: str, keep_copies: bool) -> tuple[pd.DataFrame, str, int]:
@@ -89,7 +91,7 @@ def stored_set(plan: Plan, name: str, keep_copies: bool) -> tuple[pd.DataFrame, 
         title = "Synthetic images made elsewhere" if brought else "Real colonoscopy images"
         return table.assign(metadata=columns), card(title, "They are as the study used them.", facts), 0
 
-    if name not in (known := [*tables, *(stream.name for stream in plan.streams.values())]):
+    if name not in (known := [*tables, *plan.stream_names]):
         raise UserError(f"The study has no set called '{name}'. {choices(name, known)}")
     stream = find_stream(plan, name)
     used = [

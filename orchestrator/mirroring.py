@@ -2,14 +2,15 @@
 
 import re
 import time
-import traceback
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
 
-from infra.mirror import Entry, Mirror, remember
+from infra.errors import SetupError
+from infra.mirror import Entry, Mirror, explained, remember
 from infra.records import Progress
 from orchestrator.plan import Cell, Plan
 from orchestrator.report.outputs import Outputs
@@ -62,8 +63,8 @@ class _Entries:
             metrics |= {k: v for k, v in record.facts.items() if k.startswith("best_") or k in ("seconds", "kept_step")}
         elif stage.key in self._running or stage.key in self._failed:
             status = "RUNNING" if stage.key in self._running else "FAILED"
-        elif self._outputs and Progress.read(self._plan.store, stage.folder).step:
-            status = "KILLED"
+        elif self._outputs and (progress := Progress.read(self._plan.store, stage.folder)).step:
+            status = "RUNNING" if progress.is_fresh else "KILLED"
         else:
             return None
         return Entry(stage.key, stage.name, status, _flat(stage.settings) | parameters, metrics, stage.folder)
@@ -120,11 +121,19 @@ class LiveMirror:
         self._mirror: Mirror | None = None
         self._thread, self._due = ThreadPoolExecutor(1), time.monotonic() + SYNC_SECONDS
         self._syncing: Future[str | None] | None = None
+        self._shown: list[Entry] = []
 
     def update(self, running: Collection[str], failed: Collection[str]) -> None:
         if time.monotonic() > self._due and (self._syncing is None or self._syncing.done()):
-            self._syncing = self._thread.submit(self._sync, _Entries(self._plan, running, failed, None).all(), False)
+            self._shown = _Entries(self._plan, running, failed, None).all()
+            self._syncing = self._thread.submit(self._sync, self._shown, False)
             self._due = time.monotonic() + SYNC_SECONDS
+
+    def abandon(self) -> None:
+        """Leave no run open."""
+        self._thread.shutdown()
+        if running := [replace(entry, status="KILLED") for entry in self._shown if entry.status == "RUNNING"]:
+            self._sync(running, False)
 
     def finish(self, outputs: Outputs) -> str | None:
         """Returns a warning if MLflow could not be reached."""
@@ -135,10 +144,9 @@ class LiveMirror:
 
     def _sync(self, entries: list[Entry], complete: bool) -> str | None:
         try:
-            self._mirror = self._mirror or Mirror(self._plan.store, self._plan.study.name)
-            self._mirror.sync(entries, complete)
-        except Exception as error:
-            # Only the kind of error is shown: its text may quote an address with a password in it.
-            traceback.print_tb(error.__traceback__)
-            return f"MLflow was not updated ({type(error).__name__}). Nothing is lost; `polyplab report` tries again."
+            with explained():
+                self._mirror = self._mirror or Mirror(self._plan.store, self._plan.study.name)
+                self._mirror.sync(entries, complete)
+        except SetupError as problem:
+            return str(problem)
         return None

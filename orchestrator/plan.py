@@ -14,7 +14,6 @@ from orchestrator.stages.stage import Stage, walk
 from orchestrator.stages.synthetic import Selection, Stream
 from orchestrator.stages.trial import Scores, Trial
 from orchestrator.watching import Watcher
-from search_spaces.grids import named
 from search_spaces.study import Addition, Arm, BroughtSet, GeneratedSet, Setting, Study
 from trainables.errors import UserError
 from trainables.settings import Model
@@ -44,6 +43,8 @@ class Plan:
     cells: list[Cell] = field(default_factory=list)
     streams: dict[str, Stream] = field(default_factory=dict)
     """Every generated set, by key, whether or not an arm adds it."""
+    stream_names: dict[str, dict[str, Stream]] = field(default_factory=dict)
+    """For a set's name, plain or with its setting and seed, the streams that it could mean."""
     catalogues: dict[tuple[str, int], Catalogue] = field(default_factory=dict)
     """By setting and fold."""
     notes: list[str] = field(default_factory=list)
@@ -106,7 +107,7 @@ class _Replicate:
 
     def _name(self, name: str, seeded: bool) -> str:
         replicate = f" seed {self._seed}" if seeded else f" fold {self._fold}" if self._plan.study.folds else ""
-        return (f"{named('', self._setting.name)} {name}" if self._setting.name else name) + replicate
+        return (f"[{self._setting.name}] {name}" if self._setting.name else name) + replicate
 
     def _stream(self, synthetic: GeneratedSet) -> Stream:
         model = synthetic.generator.changed(**_counted(synthetic.generator, synthetic.generator.steps))
@@ -117,6 +118,8 @@ class _Replicate:
         masks = self._data.part(str(synthetic.sampling.masks), "train")
         stream = Stream(self._name(synthetic.name, model.per_seed), generator, synthetic.sampling, masks)
         self._plan.streams.setdefault(stream.key, stream)
+        for name in (synthetic.name, stream.name):
+            self._plan.stream_names.setdefault(name, {}).setdefault(stream.key, stream)
         return stream
 
     def _cell(self, arm: Arm) -> Cell:
@@ -124,8 +127,8 @@ class _Replicate:
         ratio, use = 1 if arm.mixture.ratio is None else arm.mixture.ratio, arm.mixture.use
         count = round(ratio * real.count) if arm.mixture.count is None else arm.mixture.count
         added = [self._added(arm, addition, count) for addition in arm.additions if count]
-        if use == "only" and not added:
-            raise UserError(f"arms.{arm.name} would train on no images. Raise its `ratio` or `count`.")
+        if not count and arm.additions and (use == "only" or arm.mixture.ratio):
+            raise UserError(f"arms.{arm.name} would get no images to add. Raise its `ratio` or `count`.")
 
         sets: list[Part | Selection] = added if use == "only" else [real, *added]
         task, name, start = arm.task, self._name(arm.name, seeded=True), None
@@ -159,7 +162,7 @@ class _Replicate:
         names = arm.task.test_on or [name for name in self._setting.datasets if self._data.has(name, "test")]
         if not names:
             raise UserError(
-                f"No data set has a test part. Give {arm.task.train_on} one with `split: [0.7, 0.15, 0.15]`, "
+                f"No data set has a test part. Give '{arm.task.train_on}' one with `split: [0.7, 0.15, 0.15]`, "
                 "or add a data set with `split: test`."
             )
         return {name: self._data.part(name, "test") for name in names}

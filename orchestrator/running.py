@@ -1,11 +1,12 @@
 """Running a plan on Ray, with progress for the terminal and for MLflow."""
 
-import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from infra.cluster.start import ray_session
+from infra.errors import SetupError
 from infra.records import Progress
 from orchestrator.mirroring import LiveMirror
 from orchestrator.plan import Plan
@@ -15,7 +16,6 @@ from orchestrator.stages.stage import Stage
 from orchestrator.stages.trial import Trial
 from orchestrator.watching import Watcher
 
-FRESH_SECONDS = 60
 BARS = {"block": "synthetic images", "trial": "trials", "scores": "scoring"}
 
 
@@ -40,14 +40,16 @@ def run_missing(plan: Plan, watcher: Watcher, mirror: LiveMirror) -> None:
         from infra.cluster.client import Cluster
 
         cluster = Cluster()
-        scheduler = Scheduler(plan.targets, plan.records, cluster)
+        scheduler = Scheduler(missing, plan.records, cluster)
         reported: dict[str, str] | None = None
 
         def tick() -> None:
             nonlocal reported
-            if scheduler.failures != reported:
-                plan.store.write_json(f"{plan.folder}/failures.json", reported := dict(scheduler.failures))
-            _show(plan, missing, scheduler.running, scheduler.failures, watcher)
+            with suppress(SetupError):  # a progress bar is not worth ending the study for
+                if scheduler.failures != reported:
+                    plan.store.write_json(f"{plan.folder}/failures.json", scheduler.failures)
+                    reported = dict(scheduler.failures)
+                _show(plan, missing, scheduler.running, scheduler.failures, watcher)
             mirror.update(scheduler.running, scheduler.failures)
 
         try:
@@ -89,9 +91,7 @@ def statuses(plan: Plan) -> list[StageStatus]:
         if plan.is_done(stage):
             return StageStatus(stage.kind, stage.name, "done", stage.steps, stage.steps, None)
         progress = Progress.read(plan.store, stage.folder)
-        state = (
-            "running" if time.time() - progress.updated < FRESH_SECONDS else "stopped" if progress.step else "waiting"
-        )
+        state = "running" if progress.is_fresh else "stopped" if progress.step else "waiting"
         error = errors.get(stage.key)
         return StageStatus(stage.kind, stage.name, "failed" if error else state, progress.step, stage.steps, error)
 

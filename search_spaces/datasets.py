@@ -35,8 +35,8 @@ class Source(Settings):
     """A table with a row for each image. The default is the source's `metadata.csv`."""
     group: str | None = None
     """The column that names the patient or video, or a regular expression that finds it in the path."""
-    labels: dict[str, str] = {}
-    """New names for classes."""
+    labels: dict[str, str | None] = {}
+    """New names for classes. A class that is renamed to null is background."""
     crop: bool = False
     """Keep only the endoscope's field of view."""
 

@@ -1,12 +1,13 @@
 """Expansion of `{grid: [...]}` values."""
 
 import math
+import re
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import product
 from typing import Any
 
-from search_spaces.document import Document, Place
+from search_spaces.document import NAMED_SECTIONS, Document, Place
 
 MAX_POINTS = 10_000
 
@@ -36,6 +37,9 @@ def _axes(node: Any, place: Place, document: Document) -> Iterator[tuple[Place, 
     values = node["grid"]
     if not isinstance(values, list) or not values:
         document.fail(place, "a grid is a list of values, such as {grid: [0.5, 1]}.")
+    is_entry = place == ("task",) or (len(place) <= 2 and place[0] in NAMED_SECTIONS)
+    if is_entry and not all(isinstance(value, dict) for value in values):
+        document.fail(place, "put the grid on one of its keys, such as {model: {grid: [unetpp, smp]}}.")
     if len(set(map(show, values))) < len(values):
         document.fail(place, "this grid holds a value twice. Remove one.")
     yield place, values
@@ -56,7 +60,9 @@ def show(value: Any) -> str:
         return "{" + " ".join(f"{key}:{show(item)}" for key, item in value.items()) + "}"
     if isinstance(value, float):
         return f"{value:.12g}"
-    return str(value).lower() if isinstance(value, bool) or value is None else str(value)
+    if isinstance(value, str):
+        return re.sub(r"(?<=://)[^/]*@|\?.*", "", value) if "://" in value else value  # without credentials
+    return str(value).lower()
 
 
 def label(choices: Choices, skip: int) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from trainables.settings import AnyCase, Names, Seed, Settings
 
@@ -50,9 +50,9 @@ class Mixture(Settings):
 
     add: Names = ()
     """Synthetic sets, or the training parts of data sets."""
-    ratio: NonNegativeFloat | None = None
+    ratio: Annotated[float, Field(ge=0, le=1000)] | None = None
     """Images of each added set per real image. The default is 1."""
-    count: NonNegativeInt | None = None
+    count: Annotated[int, Field(ge=0, le=10_000_000)] | None = None
     """Images of each added set, in place of `ratio`."""
     use: Annotated[Literal["mix", "pretrain", "only"], AnyCase] = "mix"
     pretrain_steps: PositiveInt | None = None

@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 from ray.exceptions import RayError
+from ray.util.placement_group import PlacementGroup
 from ray.util.queue import Empty, Queue
 
 from infra.cluster import runners
@@ -14,13 +15,17 @@ from infra.cluster.start import WORKER_ENVIRONMENT
 from infra.cluster.work import Event, Resources, Work
 from infra.errors import SetupError
 
+NODE = "ray.io/node-id"
+CLOSING_SECONDS = 10
+
 
 class Cluster:
     def __init__(self) -> None:
         # Coordinators stay with the driver: it is the one node whose loss ends the run anyway.
-        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        here = {NODE: ray.get_runtime_context().get_node_id()}
         self._beside_driver = {"num_cpus": 0, "label_selector": here}
         self._events = Queue(actor_options=self._beside_driver)
+        self._earlier_groups = self._placement_groups()
         self.scratch = runners.scratch_folder()
         self._running: dict[ray.ObjectRef, list[str]] = {}
 
@@ -65,10 +70,27 @@ class Cluster:
         return events
 
     def close(self) -> None:
-        """Stop what still runs. Its actors and placement groups go with it."""
+        """Stop what still runs, and leave nothing behind on a Ray that outlives this run."""
         for reference in self._running:
             ray.cancel(reference, force=True)
+        ray.wait(list(self._running), num_returns=len(self._running), timeout=CLOSING_SECONDS)
         self._events.shutdown(force=True)
+        # Actors go with their owner, but placement groups only with the job.
+        for group in self._placement_groups() - self._earlier_groups:
+            ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group)))
+        clear = ray.remote(num_cpus=0, max_retries=0)(runners.clear_scratch)
+        nodes = [{NODE: node["NodeID"]} for node in ray.nodes() if node["Alive"]]
+        ray.wait(
+            [clear.options(label_selector=n).remote() for n in nodes], num_returns=len(nodes), timeout=CLOSING_SECONDS
+        )
+
+    def _placement_groups(self) -> set[str]:
+        """This job's. A group's id ends with its job's."""
+        return {
+            group
+            for group in ray.util.placement_group_table()
+            if group.endswith(ray.get_runtime_context().get_job_id())
+        }
 
     def _start(self, runner: Callable, works: Sequence[Work], resources: Resources, seat: dict[str, Any]) -> None:
         task = ray.remote(runtime_env={"env_vars": WORKER_ENVIRONMENT}, **seat)(runner)

@@ -1,5 +1,6 @@
 """What runs on the cluster. Trainers and Tuners get a process each, so that they cannot disturb each other."""
 
+import shutil
 import socket
 import tempfile
 import traceback
@@ -24,7 +25,11 @@ STALLED_AFTER = timedelta(minutes=10)
 
 def scratch_folder() -> Path:
     context = ray.get_runtime_context()
-    return Path(context.get_temp_dir(), context.get_session_name(), "polyplab")
+    return Path(context.get_temp_dir(), context.get_session_name(), f"polyplab-{context.get_job_id()}")
+
+
+def clear_scratch() -> None:
+    shutil.rmtree(scratch_folder(), ignore_errors=True)
 
 
 def _perform(work: Work, resources: Resources, events: Queue) -> dict[str, Any]:
@@ -69,7 +74,7 @@ def run_trials(works: Sequence[Work], resources: Resources, events: Queue) -> No
             ),
         ).fit()
     if results.errors:
-        raise RuntimeError(f"the worker died: {results.errors[0]}")
+        raise RuntimeError("its worker died, as happens when memory runs out")
 
 
 class _SharedGpus(Backend):

@@ -21,7 +21,7 @@ class Seat:
     cpus: int
     has_gpu: bool
     scratch: Path
-    """A folder that all workers on the node share, for as long as Ray runs."""
+    """A folder that all workers on the node share, until the run ends."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What a reader must know before trusting a study's verdicts. Known before anything is trained."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
@@ -36,12 +37,16 @@ def _of_sets(plan: Plan) -> Iterator[str]:
                         f"{each.name} was made elsewhere. It was checked for copies of validation and test images, "
                         "but polyplab cannot tell what its generator was trained on."
                     )
-    for cell, stream in ((c, each.stream) for c in plan.cells for each in c.added if isinstance(each, Selection)):
+    uses = [(cell, each.stream) for cell in plan.cells for each in cell.added if isinstance(each, Selection)]
+    seeds_served = defaultdict(set)
+    for cell, stream in uses:
+        seeds_served[stream.generator.key].add(cell.seed)
+    for cell, stream in uses:
         if (side := stream.generator.model.image_size) < cell.arm.task.image_size:
             yield f"{stream.name} is made at {side} px and enlarged to {cell.arm.task.image_size}, so it is blurred."
         if stream.sampling.reconstructs_real_images:
             yield f"The images of {stream.name} are noisy reconstructions of real training images."
-        if len(plan.study.seeds) > 1 and not stream.generator.model.per_seed and not plan.study.folds:
+        if len(seeds_served[stream.generator.key]) > 1:
             yield (
                 f"One trained generator ({stream.generator.name}) serves all seeds, so the intervals leave out "
                 "the luck of its training. `per_seed: true` includes it."

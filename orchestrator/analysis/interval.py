@@ -55,4 +55,5 @@ def over_seeds_and_groups(differences: np.ndarray, groups: np.ndarray, overlap: 
         return by_seed
     variance = by_seed.variance + between - noise
     terms = by_seed.variance**2 / (seeds - 1) + between**2 / (count - 1) + noise**2 / ((seeds - 1) * (count - 1))
-    return Estimate(by_seed.difference, float(variance), float(variance**2 / terms))  # Satterthwaite
+    # Satterthwaite's formula nears zero when the subtraction leaves little, so it has the smaller side's floor.
+    return Estimate(by_seed.difference, float(variance), max(float(variance**2 / terms), min(seeds, count) - 1))

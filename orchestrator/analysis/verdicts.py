@@ -17,6 +17,8 @@ def sentence(comparison: Mapping[Any, Any]) -> str:
     change = f"{points(comparison['difference'])} {METRIC_NAMES.get(comparison['metric'], comparison['metric'])} points"
     if math.isnan(comparison["low"]):
         return f"{where}, {arm} against {reference}: {change}. An interval needs two seeds and two test groups."
+    if comparison["low"] == comparison["high"] == 0:
+        return f"{where}, {arm} and {reference} score exactly the same. Check that they differ, and that both learn."
     interval = f"{change} ({points(comparison['low'])} to {points(comparison['high'])})"
     if comparison["verdict"] == "undecided":
         return (

@@ -126,9 +126,10 @@ def generate(
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000, store: StoreUri = None) -> None:
     """Open MLflow's UI on the store."""
     from orchestrator import api
+    from orchestrator.cli import terminal
 
-    print(f"Starting MLflow at http://127.0.0.1:{port} (Ctrl-C stops it).", flush=True)
-    raise typer.Exit(api.ui(store, port))
+    with terminal.Bars() as bars:
+        raise typer.Exit(api.ui(store, port, bars))
 
 
 def main() -> None:
@@ -137,6 +138,6 @@ def main() -> None:
             signal.signal(ending, signal.default_int_handler)  # clean up as on Ctrl-C
     try:
         app()
-    except (UserError, SetupError) as mistake:
+    except (UserError, SetupError, OSError) as mistake:
         print(f"error: {mistake}", file=sys.stderr)
         sys.exit(MISTAKE)

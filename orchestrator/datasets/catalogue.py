@@ -104,6 +104,11 @@ class Catalogue:
             scored = table[table["split"].isin(["val", "test"])]
             if "yes" in set(user_columns(scored).get("synthetic", ())):
                 raise UserError("it holds synthetic images, and only real ones are scored. List it under `synthetic`.")
+        given = user_columns(table).get("split")
+        if dataset.split is None and given is not None and (unplaced := given.isna().sum()) > 0:
+            self.warnings.append(
+                f"{unplaced} images of {name} are in none of its ready-made splits, and may be trained on."
+            )
         if table["split"].nunique() > 1 and (unknown := table["group"].isna().sum()):
             self.warnings.append(
                 f"{name} names no patient or video for {unknown} images. Near copies are kept together, but other "

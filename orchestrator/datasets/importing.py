@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,11 +16,12 @@ import pyarrow.parquet as pq
 from infra import shards
 from infra.records import Attempt, Record, Records, digest
 from infra.shards import Row
-from orchestrator.datasets import metadata, rows
+from orchestrator.datasets import metadata
 from orchestrator.datasets.layouts import detection
 from orchestrator.datasets.layouts.item import Item
 from orchestrator.datasets.pictures import BadFile
-from orchestrator.datasets.problems import refuse, such_as
+from orchestrator.datasets.problems import examples, refuse, such_as
+from orchestrator.datasets.reading import read_row
 from orchestrator.datasets.sources import files_in, locate
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
@@ -107,11 +108,12 @@ def store_rows(
     """Write a data set, with one shard in memory at a time."""
     attempt, noted = Attempt(records.store, folder), defaultdict(list)
     listings: list[pa.Table] = []
-    stream, count = iter(found), 0
+    stream, count, classes = iter(found), 0, Counter[str]()
     try:
         while shard := list(islice(stream, shards.SHARD_ROWS)):
             listings.append(shards.write_shard(attempt, len(listings), shard))
             for row in shard:
+                classes.update(box["label"] for box in row["boxes"] or ())
                 for note in json.loads(row["provenance"]).get("notes", ()):
                     noted[note].append(row["id"])
             progress(count := count + len(shard))
@@ -120,6 +122,11 @@ def store_rows(
         raise
     shards.write_listing(attempt, listings)
     notes = [f"{len(ids)} {note}.{such_as(ids)}" for note, ids in noted.items()]
+    if len(classes) > 1:
+        notes.append(
+            f"Its classes {examples(sorted(classes), 8)} all count as polyp. "
+            "To leave one out, write `labels: {NAME: null}`."
+        )
     attempt.commit({"images": count, "warnings": [*warnings, *notes]}, kind="dataset", **description)
     records.refresh(folder)
     return records[folder]
@@ -132,7 +139,7 @@ def _read(root: Path, source: Source, table: str | None) -> tuple[Iterator[Row],
             raise UserError(f"shards are read as they are. Remove `{min(given)}`, or export them as a folder first.")
         return _from_shards(own), sum(pq.read_metadata(path).num_rows for path in own), []
 
-    items, warnings = detection.find_items(root, files, source), []
+    items, warnings = detection.find_items(root, files, source)
     if len(items) > MAX_IMAGES:
         raise UserError(f"it holds {len(items):,} images, and the limit is {MAX_IMAGES:,}. Use a part of it.")
     if table is not None:
@@ -152,7 +159,7 @@ def _read(root: Path, source: Source, table: str | None) -> tuple[Iterator[Row],
 def _decoded(root: Path, items: Sequence[Item], source: Source) -> Iterator[Row]:
     def read(item: Item) -> Row | BadFile:
         try:
-            return rows.read_row(root, item, source)
+            return read_row(root, item, source)
         except BadFile as problem:
             return BadFile(str(problem))  # without the traceback, which holds the pixels
 

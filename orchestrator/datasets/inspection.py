@@ -17,9 +17,7 @@ def describe(records: Records, dataset: Record) -> dict[str, Any]:
     listing = shards.read_listing(dataset)
     columns, annotated = user_columns(listing), listing["boxes"].dropna()
     copies = leaks.copies(records, dataset, dataset)
-    clusters = listing["id"].groupby(
-        merge_groups(listing.assign(group=listing["group"].mask(lambda g: g.notna())), copies)
-    )
+    clusters = listing["id"].groupby(merge_groups(listing.assign(group=listing["id"]), copies))
     duplicates = [list(ids) for _, ids in clusters if len(ids) > 1]
     sizes = sorted(zip(listing["width"].tolist(), listing["height"].tolist(), strict=True), key=lambda s: s[0] * s[1])
 

@@ -1,5 +1,6 @@
 """From a mask file to a clean binary mask, and from that to boxes."""
 
+from collections.abc import Collection
 from typing import Any
 
 import cv2
@@ -13,6 +14,8 @@ MOST_CLASS_VALUES = 16
 SPECK_PIXELS, SPECK_SHARE = 32, 1e-4
 COLOURS = {(1, 0, 0): "red", (0, 1, 0): "green", (0, 0, 1): "blue", (1, 1, 0): "yellow", (1, 0, 1): "magenta"}
 COLOURS |= {(0, 1, 1): "cyan"}
+VOC_VOID = np.array([224, 224, 192])
+"""The outline that Pascal VOC draws around an object."""
 
 Box = dict[str, Any]
 """x0, y0, x1, y1 in pixels, with the far edges exclusive, and a label."""
@@ -33,7 +36,9 @@ def binarise(picture: Picture) -> np.ndarray:
     Brightness is the strongest channel's, so that red and blue count as fully as white.
     """
     strength = _strength(picture.samples)
-    counts = cv2.calcHist([strength], [0], None, [256], [0, 256]).ravel()
+    if not picture.is_lossy and picture.samples.shape[2] == 3:
+        strength[cv2.inRange(picture.samples, VOC_VOID, VOC_VOID) > 0] = 0
+    counts = _histogram(strength)
     if not picture.is_lossy and np.count_nonzero(counts) <= MOST_CLASS_VALUES:
         if counts[0] == 0 and np.count_nonzero(counts) > 1:
             raise BadFile("has no black background; save it with 0 for the background")
@@ -43,6 +48,24 @@ def binarise(picture: Picture) -> np.ndarray:
     if not counts[HALF:].any() and counts[1:].sum() > 0.002 * strength.size:
         raise BadFile("has only faint marks, as when a 0/1 mask is saved as JPEG; save it as PNG")
     return (strength >= HALF).view(np.uint8)
+
+
+def looks_like_mask(rgb: np.ndarray) -> bool:
+    counts = _histogram(_strength(rgb))
+    is_black_and_white = counts[:16].sum() + counts[-16:].sum() > 0.97 * counts.sum() and counts[-16:].any()
+    return bool(counts[0] and (is_black_and_white or 1 < np.count_nonzero(counts) <= 4))
+
+
+def without_colours(mask: np.ndarray, colours: np.ndarray, names: Collection[str]) -> np.ndarray:
+    """By pixel and not by piece, since an instrument may touch a polyp."""
+    bright = colours[..., :3] > colours[..., :3].max(2, keepdims=True) // 2
+    for channels, name in COLOURS.items():
+        mask = mask & (bright != channels).any(2) if name in names else mask
+    return mask
+
+
+def _histogram(strength: np.ndarray) -> np.ndarray:
+    return cv2.calcHist([strength], [0], None, [256], [0, 256]).ravel()
 
 
 def _strength(samples: np.ndarray) -> np.ndarray:

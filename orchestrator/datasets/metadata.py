@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import pandas as pd
+
 from orchestrator.datasets.layouts.item import Item
 from orchestrator.datasets.layouts.names import SPLIT_WORDS
 from orchestrator.datasets.problems import examples, refuse, such_as
@@ -10,8 +12,9 @@ from orchestrator.datasets.tables import FileIndex, column_name, read_rows
 from trainables.errors import UserError
 
 # A table that names patients is taken at its word, so that nobody has to know the word `group` to be safe.
-_UNITS = ("group", "patient", "subject", "case", "procedure", "video", "sequence")
-GROUP_COLUMNS = [unit + ending for unit in _UNITS for ending in ("", "_id", "id")]
+_ENDINGS = ("", "_id", "id", "_no", "_nr", "_number", "_name", "_#")
+PATIENT_COLUMNS = [unit + ending for unit in ("patient", "subject", "case") for ending in _ENDINGS]
+VIDEO_COLUMNS = [unit + ending for unit in ("procedure", "video", "sequence") for ending in _ENDINGS]
 SYNONYMS = {"class": "label", "text": "report", "center": "centre"}
 ALLOWED = {"split": SPLIT_WORDS, "annotations": {"none": "none", "negative": "negative"}}
 
@@ -19,14 +22,14 @@ ALLOWED = {"split": SPLIT_WORDS, "annotations": {"none": "none", "negative": "ne
 def apply_table(text: str, name: str, items: Sequence[Item], group: str | None) -> list[str]:
     """Returns warnings."""
     index, rows = FileIndex(item.path for item in items), read_rows(text, name)
-    present = {column for _, _, row in rows for column in row}
-    group_column = next((each for each in [column_name(group or ""), *GROUP_COLUMNS] if each in present), None)
+    group_column = _group_column([row for _, _, row in rows], name, group)
     given: dict[int, dict[str, str]] = {}
     unknown, problems = [], []
     for line, file, row in rows:
         row = {new: row[old] for old, new in SYNONYMS.items() if old in row} | row
         if group_column:
-            row = {column: cell for column, cell in (row | {"group": row.get(group_column, "")}).items() if cell}
+            unit = re.sub(r"^(\d+)\.0$", r"\1", row.get(group_column, ""))  # 7.0, as a spreadsheet may write 7
+            row = {column: cell for column, cell in (row | {"group": unit}).items() if cell}
         found = index.find(file)
         if not found:
             unknown.append(file)
@@ -47,13 +50,27 @@ def apply_table(text: str, name: str, items: Sequence[Item], group: str | None) 
             f"{name} names none of the images. It has {examples(unknown) or 'no rows'}, "
             f"and the images are {examples(item.path for item in items)}. Correct its file names."
         )
-    refuse([f"{name}, {problem}" for problem in problems], "Correct these rows.")
+    refuse(
+        [f"{name}, {problem}" for problem in problems],
+        "Correct these rows, or choose one folder of images with `images`.",
+    )
 
     for position, row in given.items():
         items[position].columns |= row
     absent = [item.path for position, item in enumerate(items) if position not in given]
     warnings = [f"{name} names {len(unknown)} file(s) that are not there.{such_as(unknown)}"] if unknown else []
     return warnings + ([f"{name} has no row for {len(absent)} image(s).{such_as(absent)}"] if absent else [])
+
+
+def _group_column(rows: list[dict[str, str]], name: str, chosen: str | None) -> str | None:
+    table = pd.DataFrame(rows)
+    if chosen:
+        return column_name(chosen) if column_name(chosen) in table else None
+    found = [column for column in ("group", "group_id", *PATIENT_COLUMNS, *VIDEO_COLUMNS) if column in table]
+    patient = next((column for column in found if column in PATIENT_COLUMNS), None)
+    if patient and table.groupby(patient)[found[0]].nunique().max() > 1:  # as when `group` is a trial's arm
+        raise UserError(f"in {name}, one {patient} has several values of {found[0]}. Write `group: {patient}`.")
+    return found[0] if found else None
 
 
 def apply_group_pattern(pattern: str, items: Sequence[Item]) -> None:

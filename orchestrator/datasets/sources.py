@@ -3,6 +3,7 @@
 import hashlib
 import http.client
 import os
+import re
 import shutil
 import tempfile
 import urllib.request
@@ -18,6 +19,7 @@ from platformdirs import user_cache_path
 from infra.records import digest
 from orchestrator.datasets import archives
 from orchestrator.datasets.layouts.names import IMAGE_SUFFIXES
+from orchestrator.datasets.problems import refuse
 from orchestrator.watching import Watcher
 from trainables.errors import UserError
 
@@ -65,6 +67,10 @@ def files_in(folder: Path) -> list[str]:
         found += [prefix + name for name in files if _is_data(name)]
         if len(found) > archives.MAX_FILES:
             raise UserError(f"it holds more than {archives.MAX_FILES:,} files. Name the data set's own folder.")
+    refuse(
+        [f"{path!a} has a name that is not UTF-8" for path in found if re.search("[\ud800-\udfff]", path)],
+        "Rename them.",
+    )
     return sorted(found)
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from orchestrator.datasets.columns import user_columns, where
 from orchestrator.datasets.dealing import deal, merge_groups, nested_order
 from orchestrator.datasets.problems import examples
-from orchestrator.datasets.tables import FileIndex, read_ids
+from orchestrator.datasets.tables import FileIndex
 from search_spaces.datasets import Dataset, Filter, Split, Subset
 from trainables.errors import UserError
 
@@ -49,7 +49,11 @@ def split_dataset(
         pool = table[table["split"] == REST]
         table.loc[pool.index, "split"] = deal(pool, shares, dataset.stratify, dataset.split_seed, settled)
 
+    if dataset.stratify == "label" and table["label"].isna().all():
+        raise UserError("it has no labels to stratify by. Add a `label` column, or remove `stratify`.")
     if rule.folds:
+        if (groups := table["unit"].nunique()) < rule.folds:
+            raise UserError(f"its {groups} groups cannot fill {rule.folds} folds. Use fewer.")
         share_out({"test" if each == fold else f"fold {each}": 1 / rule.folds for each in range(rule.folds)})
         table["split"] = table["split"].where(table["split"] == "test", REST)
     test = rule.shares.get("test", 0)
@@ -85,7 +89,7 @@ def _listed(listing: pd.DataFrame, name: str, text: str) -> pd.Series:
     paths = [json.loads(each).get("file") for each in listing["provenance"]]
     index = FileIndex(path or f"{id}.png" for path, id in zip(paths, listing["id"], strict=True))
     by_id = {id: [position] for position, id in enumerate(listing["id"])}
-    found = {written: by_id.get(written) or index.find(written) for written in read_ids(text)}
+    found = {written: by_id.get(written, positions) for written, positions in index.listed(text).items()}
     # An id that slips through would put a test image into training.
     if unclear := [written for written, positions in found.items() if len(positions) != 1]:
         raise UserError(

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
@@ -12,7 +13,8 @@ from orchestrator.datasets.layouts.names import IMAGE_SUFFIXES
 from trainables.errors import UserError
 
 FILE_COLUMNS = (
-    *("file_name", "filename", "file", "image", "image_name", "image_file", "image_path", "path"),
+    *("file_name", "filename", "file", "image", "image_name", "image_file", "image_file_name", "image_path"),
+    *("path", "img"),
     *("image_id", "frame_id", "id", "name"),
 )
 MAX_TITLE_ROWS = 20
@@ -27,7 +29,6 @@ def read_rows(text: str, name: str) -> list[tuple[int, str, dict[str, str]]]:
     """For each row its line, the file that it names, and its other filled cells."""
     lines = io.StringIO(text, newline="").readlines()
     start, separator, header = _header(lines, name)
-    file_column = next(column for column in FILE_COLUMNS if column in header)
     if twice := [column for column in header if column and header.count(column) > 1]:
         raise UserError(f"{name} has two columns called '{twice[0]}'. Rename one.")
     reader, rows = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True, strict=True), []
@@ -37,30 +38,32 @@ def read_rows(text: str, name: str) -> list[tuple[int, str, dict[str, str]]]:
             if any(cells[len(header) :]):
                 raise csv.Error(f"more cells than the header has. Put quotes around text that holds '{separator}'")
             row = {column: cell for column, cell in zip(header, cells, strict=False) if column and cell}
-            if file := row.pop(file_column, None):
-                rows.append((line, file, row))
+            rows.append((line, row))
     except csv.Error as error:
         raise UserError(f"{name}, line {start + 1 + reader.line_num}: {error}.") from error
-    return rows
+    # Beside a column of real file names, one called `id` merely counts the rows.
+    named = {column for _, row in rows for column, cell in row.items() if cell.lower().endswith(IMAGE_SUFFIXES)}
+    file_column = next(
+        column for column in [*(c for c in FILE_COLUMNS if c in named), *FILE_COLUMNS] if column in header
+    )
+    return [(line, row.pop(file_column), row) for line, row in rows if file_column in row]
 
 
 def _header(lines: list[str], name: str) -> tuple[int, str, list[str]]:
-    """The first line that has a column of file names. Those above it are titles."""
+    """The line with the likeliest column of file names. Those above it are titles."""
+    candidates = []
     for number, line in enumerate(lines[: MAX_TITLE_ROWS + 1]):
-        readings = {
-            mark: next(csv.reader([line[:9999]], delimiter=mark, skipinitialspace=True), []) for mark in ",;\t|"
-        }
-        for separator, cells in sorted(readings.items(), key=lambda reading: -len(reading[1])):
-            header = list(map(column_name, cells))
-            if set(header) & set(FILE_COLUMNS):
-                return number, separator, header
-    raise UserError(f"{name} has no column of file names. Head one `file_name`.")
-
-
-def read_ids(text: str) -> list[str]:
-    """A file with an id or file name on each line."""
-    ids = [line.strip(" \t,;\"'") for line in text.splitlines()]
-    return [each for each in ids if each and not each.startswith("#") and column_name(each) not in FILE_COLUMNS]
+        for separator in ",;\t|":
+            header = list(
+                map(column_name, next(csv.reader([line[:9999]], delimiter=separator, skipinitialspace=True), []))
+            )
+            candidates += [
+                (FILE_COLUMNS.index(c), number, -len(header), separator, header) for c in header if c in FILE_COLUMNS
+            ]
+    if not candidates:
+        raise UserError(f"{name} has no column of file names. Head one `file_name`.")
+    _, number, _, separator, header = min(candidates)
+    return number, separator, header
 
 
 class FileIndex:
@@ -82,9 +85,15 @@ class FileIndex:
         # A spreadsheet turns 007 into 7.
         return next(filter(None, endings), self._loose.get(parts, []))
 
+    def listed(self, text: str) -> dict[str, list[int]]:
+        """What each line of an id list finds. A line may go on with a mask or a class."""
+        lines = (line.strip(" \t,;\"'") for line in text.splitlines())
+        ids = [each for each in lines if each and not each.startswith("#") and column_name(each) not in FILE_COLUMNS]
+        return {each: self.find(each) or self.find(re.split(r"[\s,;]", each)[0]) for each in ids}
+
 
 def _parts(path: str) -> tuple[str, ...]:
-    pure = PurePosixPath(path.replace("\\", "/").casefold())
+    pure = PurePosixPath(unicodedata.normalize("NFC", path).replace("\\", "/").casefold())
     return (pure.with_suffix("") if pure.suffix in IMAGE_SUFFIXES else pure).parts
 
 

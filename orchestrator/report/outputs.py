@@ -90,6 +90,8 @@ def _report_content(plan: Plan, outputs: Outputs) -> dict[str, Any]:
         "metric": verdicts.METRIC_NAMES.get(metric),
         "comparisons": [row | {"sentence": verdicts.sentence(row)} for row in outputs.comparisons.to_dict("records")],
         "caveats": list(map(without_names, outputs.caveats)),
+        # Other errors may quote paths and addresses.
+        "failures": {s: why if why.startswith("ModelError") else "see run.log" for s, why in outputs.failures.items()},
         "differences": figures.differences(outputs.comparisons) if len(outputs.comparisons) else None,
         "seeds": figures.seeds(main) if len(main) else None,
         "tests": list(main["test_set"].unique()),

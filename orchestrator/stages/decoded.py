@@ -15,7 +15,7 @@ from trainables.examples import Examples
 
 def decoded(record: Record, side: int, scratch: Path) -> Examples:
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = scratch / f"{record.folder.replace('/', '-')}-{side}.npy"
+    path = scratch / f"{record.path(str(side)).replace('/', '-')}.npy"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             _decode(record, side, path.with_suffix(".draft"))

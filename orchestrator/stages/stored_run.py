@@ -38,6 +38,7 @@ class StoredRun:
     def __exit__(self, *exception: object) -> None:
         self._writer.shutdown()
         if self._can_write():
+            self._progress.updated = 0  # nobody is on it any more
             self._progress.write(self._store, self._folder)
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
@@ -46,7 +47,9 @@ class StoredRun:
         self._progress.step = step
         for name, value in metrics.items():
             self._progress.curves.setdefault(name, {})[str(step)] = value
-        if time.time() > self._progress.updated + PROGRESS_SECONDS and self._can_write():
+        # A checkpoint that is due goes first, or slow steps would keep the writer from ever being free for it.
+        is_stale = time.time() > self._progress.updated + PROGRESS_SECONDS
+        if is_stale and time.monotonic() < self._checkpoint_due and self._can_write():
             self._write(None)
 
     def save(self, snapshot: Callable[[], bytes]) -> None:

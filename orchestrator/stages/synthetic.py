@@ -119,7 +119,8 @@ class Selection(_OfStream):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.stream.settings | {"count": self.count}
+        # A block's key stands for the stream, and for the version of the code that paints it.
+        return {"first_block": self.stream.block(0).key, "count": self.count}
 
     @cached_property
     def _blocks(self) -> list[Block]:
@@ -142,4 +143,4 @@ class Selection(_OfStream):
         if len(listing) < self.count:
             raise ModelError(f"only {share:.1%} of its samples are kept, too few to reach {self.count}.")
         shards.write_listing(job.attempt, listing[: self.count])
-        return {"images": self.count, "share_kept": share}
+        return {"images": self.count, "share_kept": share, "blocks": [block.folder for block in blocks]}

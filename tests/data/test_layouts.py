@@ -30,6 +30,8 @@ def assert_paired(rows, numbers=(1, 2, 3)):
         ("{}.png", "{}_mask.png"),
         ("{}.tif", "p{}.tiff"),
         ("{}.png", "masks/{}.png"),
+        ("images/{}.bmp", "masks/{}.bmp.png"),
+        ("imagesTr/polyp_00{}_0000.png", "labelsTr/polyp_00{}.png"),
         ("case{}/image.png", "case{}/mask.png"),
         ("Image/video{}/1.png", "GT/video{}/1.png"),
     ],
@@ -211,3 +213,47 @@ def test_two_kinds_of_annotation_are_an_error_that_shows_what_to_write(root, loa
     with pytest.raises(UserError, match="`layout: yolo`"):
         load()
     assert load(layout="voc")["1"]["label"] == "flat"
+
+
+def test_a_patients_folders_are_one_group_wherever_they_lie(root, load):
+    for number, folder in enumerate(["TrainDataset/{}/case2_1", "TestEasyDataset/Seen/{}/Case 02_3"]):
+        save_pairs(root, folder.format("Frame") + "/{}.png", folder.format("GT") + "/{}.png", [number])
+        save_pairs(root, folder.format("Edge") + "/{}.png", None, [number])
+    assert [(row["group"], row["metadata"]["split"]) for row in load().values()] == [
+        ("case 2", "train"),
+        ("case 2", "test"),
+    ]
+
+
+def test_roboflows_augmented_copies_are_one_group(root, load):
+    rows = load(save_pairs(root, "images/f_jpg.rf.a{}.png", "masks/f_jpg.rf.a{}_mask.png"))
+    assert {row["group"] for row in rows.values()} == {"roboflow f_jpg"}
+
+
+def test_withheld_test_images_never_become_negatives(root, load):
+    save_pairs(root, "train/images/{}.png", "train/masks/{}.png", [1])
+    save_pairs(root, "train/normal/{}.png", None, [2])
+    save_pairs(root, "test/images/{}.png", None, [3])
+    assert {id: row["mask"].any() for id, row in load(annotations="negative").items()} == {"1": True, "2": False}
+
+
+def test_unrecognised_masks_and_annotations_are_not_taken_for_classes(root, load, tmp_path):
+    with pytest.raises(UserError, match=r"Masken/1\.png looks like a mask"):
+        load(save_pairs(root, "Bilder/{}.png", "Masken/{}.png"))
+    save(tmp_path / "cvat/annotations.xml", "<annotations/>")
+    with pytest.raises(UserError, match="in no form that polyplab reads"):
+        load(save_pairs(tmp_path / "cvat", "task{}/frame.png", None))
+
+
+def test_a_sources_own_split_lists_may_not_contradict_each_other(root, load):
+    save(save_pairs(root) / "train.txt", "images/1.png masks/1.png\n2")
+    save(root / "test.txt", "2\n3")
+    with pytest.raises(UserError, match=r"images/2\.png is listed for test and, in train\.txt, for train"):
+        load()
+
+
+def test_a_class_can_be_made_background(root, load):
+    save_pairs(root, mask_name=None, numbers=[1])
+    save(root / "classes.txt", "polyp\nInstrument")
+    save(root / "labels/1.txt", f"0 {' '.join(map(str, (polygon(1) / [80, 64]).ravel()))}\n1 .5 .5 .9 .5 .9 .9")
+    assert_paired(load(labels={"instrument": None}), [1])

@@ -168,3 +168,11 @@ def test_cropping_keeps_the_field_of_view_and_removes_text_and_insets(root, load
     assert not (row["image"].min(2) > 200).any()
     assert (row["mask"] == (row["image"] == (120, 30, 30)).all(2)).all()
     assert row["corners"] == [Image.fromarray(row["mask"]).getbbox()]
+
+
+def test_an_instrument_that_touches_the_polyp_and_vocs_outline_are_left_out(root, load):
+    mask = coloured([255, 0, 0])
+    mask[21:40, 10:20], mask[7, 5:32] = (0, 0, 255), (224, 224, 192)
+    save(root / "images/1.png", IMAGE)
+    save(root / "masks/1.png", mask)
+    assert (load(labels={"blue": None})["1"]["mask"] == POLYP).all()

@@ -26,6 +26,7 @@ def pictures(root):
         "File Name\tGROUP\tLabel\tReport\tCentre\n002.PNG\tb\tSessile\t\tC2\n001\ta\tFLAT\tred, raised\tC1",
         "Our polyps, 2026\n,,,,\n\nid,patient_id,class,text,centre\n"
         '1, a ,flat,"red, raised",C1\n,,,,\n2,b,sessile,,C2\n',
+        'Name,Study\nid,img,Patient No,label,report,centre\n2,001.png,a,flat,"red, raised",C1\n3,002.png,b,sessile,,C2',
         "sep=;\npath;group;label;report;centre;\n"
         "D:\\x\\images\\001.jpg;a;flat;red, raised;C1;\nimages/002;b;sessile;;C2;",
     ],
@@ -45,6 +46,7 @@ def test_every_way_of_saving_gives_the_same_result(root, load, table):
         ("file_name,split\n001.png,holdout", "line 2: split is 'holdout'"),
         ("file_name,report\n001.png,red, raised", "line 2: more cells than the header"),
         ('file_name,report\n001.png,"red\n002.png,pale', "unexpected end of data"),
+        ("file_name,patient_id,group\n001.png,7,a\n002.png,7,b", "Write `group: patient_id`"),
         ("file_name,Group,group\n001.png,a,b", "two columns called 'group'"),
     ],
 )

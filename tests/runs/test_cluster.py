@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -109,3 +110,32 @@ def test_a_dead_worker_is_retried_and_a_failure_blocks_only_what_needs_it(dashbo
     assert failures == {broken.key: "ZeroDivisionError: integer division or modulo by zero"}
     assert [records[each.folder].facts["sum"] for each in survivors] == [4, 3]
     assert records.find(blocked.folder) is None
+
+
+class Endless(Sum):
+    kind = "trial"
+
+    def compute(self, job):
+        job.seat.scratch.mkdir(exist_ok=True)
+        time.sleep(600)
+
+
+@pytest.mark.parametrize("runs_as", ["trial", "trainer"])
+def test_an_interrupted_run_leaves_nothing_on_a_ray_that_stays(dashboard, tmp_path, runs_as, monkeypatch):
+    import ray
+
+    from infra.cluster.client import Cluster
+
+    monkeypatch.setattr(Endless, "runs_as", runs_as)
+    cluster = Cluster()
+
+    def tick():
+        if cluster.scratch.exists():
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Scheduler([Endless("endless", 1)], Records(open_store(tmp_path)), cluster).run(tick)
+    cluster.close()
+    assert ray.get(ray.remote(num_cpus=2)(lambda: "all free").remote(), timeout=60) == "all free"
+    assert {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"}
+    assert not cluster.scratch.exists()

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -42,7 +43,7 @@ def test_a_renamed_trial_still_has_one_run_and_an_abandoned_one_is_closed(store)
     for entries in ([TRIAL], [replace(TRIAL, parameters={"arm": "baseline"})], []):
         mirror.sync(entries)
     _, (run,) = runs(store, "renamed")
-    assert (run.data.params["arm"], run.info.status) == ("baseline", "KILLED")
+    assert (run.data.params["arm"], run.info.status, run.data.tags["current"]) == ("baseline", "KILLED", "no")
 
 
 def test_the_mirror_can_be_built_from_the_store_alone(store):
@@ -56,3 +57,12 @@ def test_the_mirror_can_be_built_from_the_store_alone(store):
     client, (run,) = runs(store, "late")
     assert run.data.metrics == {"dice": 0.5}
     assert [each.path for each in client.list_artifacts(run.info.run_id)] == ["report.html"]
+
+
+def test_a_copied_store_writes_nothing_to_where_it_came_from(store, tmp_path):
+    entry = Entry("report", "report", "FINISHED", {})
+    Mirror(store, "copied").sync([entry])
+    copy = open_store(shutil.copytree(store.local_folder, tmp_path / "copy"))
+    Mirror(copy, "copied").sync([entry])
+    _, (run,) = runs(copy, "copied")
+    assert run.info.artifact_uri.startswith(tmp_path.as_uri())

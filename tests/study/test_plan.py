@@ -7,6 +7,7 @@ import pytest
 
 from orchestrator import api
 from orchestrator.datasets.drawn import draw_dataset
+from orchestrator.stages.synthetic import Block
 from tests.helpers import generating, planned
 from trainables.errors import UserError
 
@@ -116,7 +117,9 @@ def test_what_could_mislead_is_said(plan, overrides, caveat):
     [
         (["datasets.drawn.split=train"], "No data set has a test part"),
         (["datasets.drawn.split=test", "task.train_on=drawn"], "drawn has no training images"),
-        (["arms.mixed={add: prior, use: only, ratio: 0}"], "would train on no images"),
+        (["arms.mixed={add: prior, use: only, ratio: 0}"], "would get no images to add"),
+        (["arms.mixed.ratio=0.001"], "would get no images to add"),
+        (["task={grid: [unetpp, smp]}"], "put the grid on one of its keys"),
         (["arms.mixed={add: prior, use: pretrain, pretrain_steps: 8}"], "come out of the 8 steps"),
     ],
 )
@@ -133,3 +136,15 @@ def test_a_source_that_is_gone_resolves_through_its_last_import(plan, new_work, 
     assert "laptop is not on this machine" in " ".join(later.notes)
     with pytest.raises(UserError, match="first run `polyplab plan"):
         plan("datasets.drawn.source=laptop", "name=someone-elses")
+
+
+def test_new_sampling_code_makes_new_trials(plan, new_work, monkeypatch):
+    monkeypatch.setattr(Block, "version", 99)
+    assert new_work(plan()) == {"block": 1, "selection": 1, "trial": 2, "scores": 2}
+
+
+def test_a_sets_plain_name_serves_until_it_is_ambiguous(plan, tmp_path):
+    with pytest.raises(UserError, match="not trained yet"):
+        api.generate(plan("task.steps={grid: [4, 8]}"), "prior", tmp_path / "out")
+    with pytest.raises(UserError, match="such as 'prior seed 0'"):
+        api.generate(plan("generators.gan.per_seed=true"), "prior", tmp_path / "out")

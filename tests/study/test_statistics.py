@@ -57,3 +57,9 @@ def test_one_seed_or_one_group_gives_no_interval_and_no_verdict():
 def test_the_sign_gives_the_verdict():
     verdicts = [judge(Estimate(difference, 1e-6, 5), 1)["verdict"] for difference in (0.1, -0.1, 0)]
     assert verdicts == ["helps", "hurts", "undecided"]
+
+
+def test_an_overwhelming_gain_always_gets_its_verdict():
+    random = np.random.default_rng(0)
+    estimates = (over_seeds_and_groups(random.normal(0.3, 0.03, (3, 10)), np.arange(10)) for _ in range(1000))
+    assert {judge(estimate, 3)["verdict"] for estimate in estimates} == {"helps"}

@@ -4,11 +4,13 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 
 from infra import shards
 from infra.errors import SetupError
-from infra.records import Attempt, Records
+from infra.records import Attempt, Progress, Records
 from infra.store import open_store
+from orchestrator.stages import stored_run
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -67,3 +69,14 @@ def test_git_ignores_a_new_store_but_not_a_folder_with_other_things_in_it(tmp_pa
     open_store(tmp_path)
     assert (tmp_path / "new/.gitignore").read_text() == "*\n"
     assert not (tmp_path / ".gitignore").exists()
+
+
+def test_slow_steps_still_get_their_checkpoints(tmp_path, monkeypatch):
+    """Each step here outlasts both the interval of progress and that of checkpoints."""
+    monkeypatch.setattr(stored_run, "PROGRESS_SECONDS", 0)
+    monkeypatch.setenv("POLYPLAB_CHECKPOINT_SECONDS", "0")
+    with stored_run.StoredRun(store := open_store(tmp_path), "trial/key", 9, torch.device("cpu")) as run:
+        run.log(1, {"loss": 0.5})
+        run.save(lambda: b"state")
+    assert store.read("trial/key/checkpoint") == b"state"
+    assert Progress.read(store, "trial/key").curves == {"loss": {"1": 0.5}}

@@ -1,6 +1,5 @@
 """Working out a folder's layout."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +7,8 @@ from pathlib import Path
 from orchestrator.datasets.layouts import coco, names, pairing, public, voc, yolo
 from orchestrator.datasets.layouts.item import Item
 from orchestrator.datasets.layouts.names import folder_of, stem_of
-from orchestrator.datasets.problems import examples, refuse
-from orchestrator.datasets.tables import FileIndex, read_ids
+from orchestrator.datasets.problems import examples, refuse, such_as
+from orchestrator.datasets.tables import FileIndex
 from search_spaces.datasets import Source
 from search_spaces.document import read_text
 from trainables.errors import UserError
@@ -18,12 +17,15 @@ FORMATS = {"yolo": yolo, "coco": coco, "voc": voc}
 PATTERN_HINT = 'say which files are which, such as images: "frames/*.jpg", masks: "truth/*_gt.png"'
 
 
-def find_items(root: Path, files: Sequence[str], source: Source) -> list[Item]:
-    """Every image, with its annotation and what its folders say of it."""
+def find_items(root: Path, files: Sequence[str], source: Source) -> tuple[list[Item], list[str]]:
+    """Every image, with its annotation and what its folders say of it; and warnings."""
     pictures = [path for path in files if path.lower().endswith(names.IMAGE_SUFFIXES)]
     if not pictures:
         raise UserError(f"it holds no images ({', '.join(names.IMAGE_SUFFIXES)}). Check the path.")
-    items, problems = _with_masks(pictures, source)
+    top = names.common_folder(pictures)
+    is_explicit = source.images or source.masks
+    previews = {path for path in pictures if not is_explicit and names.is_preview(folder_of(path[len(top) :]))}
+    items, problems = _with_masks([path for path in pictures if path not in previews], source)
     if not items:
         raise UserError(f"all its pictures seem to be masks. Name the folder above, or {PATTERN_HINT}.")
 
@@ -42,94 +44,96 @@ def find_items(root: Path, files: Sequence[str], source: Source) -> list[Item]:
     has_outlines = any(shape.outline for shape in shapes)
     for item in items:
         item.outlined = has_outlines and item.shapes is not None and all(each.outline for each in item.shapes)
+    unread = [path for path in files if path.lower().endswith((".xml", ".json"))]
+    if unread and not source.annotations and not any(item.is_annotated for item in items):
+        raise UserError(
+            f"its annotations ({examples(unread)}) are in no form that polyplab reads. Export them as masks, YOLO, "
+            "COCO or Pascal VOC, or write `annotations: none` to do without."
+        )
     _read_folder_names(items)
-    _read_split_lists(root, files, items)
-    return items
+    warnings = (
+        [f"{len(previews)} pictures in folders of previews are left out.{such_as(sorted(previews))}"]
+        if previews
+        else []
+    )
+    return items, warnings + _read_split_lists(root, files, items)
 
 
 def _with_masks(pictures: list[str], source: Source) -> tuple[list[Item], list[str]]:
-    top = _common_folder(pictures)
-    shown = [path for path in pictures if not names.PREVIEW_WORDS & set(names.words(folder_of(path[len(top) :])))]
-    images, masks = pairing.separate(shown or pictures)
-    if source.masks:
-        mask_texts = pairing.matching(source.masks, pictures, "masks")
-        images, masks = [path for path in shown if path not in mask_texts], list(mask_texts)
-    if source.images:
-        image_texts = pairing.matching(source.images, pictures, "images")
-        chosen_masks = set(masks) if source.masks else set()
-        images = [path for path in image_texts if path not in chosen_masks]
-
-    items = [Item(path) for path in images]
+    images, masks = pairing.separate(pictures)
+    mask_texts = pairing.matching(source.masks, pictures, "masks") if source.masks else {}
+    image_texts = pairing.matching(source.images, pictures, "images") if source.images else {}
+    everything = {path: Item(path) for path in [*images, *image_texts] if path not in mask_texts}
+    items = [item for path, item in everything.items() if path in image_texts or not source.images]
     if source.layout in FORMATS:
         return items, []
-    owners = pairing.Owners(items).of
-    if source.images and source.masks:
-        by_text = defaultdict(list)
-        for item in items:
-            by_text[image_texts[item.path]].append(item)
-        return items, pairing.attach_masks(masks, lambda mask: by_text.get(mask_texts[mask]) or owners(mask))
-    if source.images:  # the other images' masks are not wanted either
-        everyone = pairing.Owners([Item(path) for path in {*pairing.separate(pictures)[0], *images}]).of
-        masks = [
-            mask for mask in masks if mask not in image_texts and any(i.path in image_texts for i in everyone(mask))
-        ]
-    return items, pairing.attach_masks(masks, owners)
 
-
-def _common_folder(paths: Sequence[str]) -> str:
-    """With its closing slash. What all paths share, such as an archive's own name, says nothing."""
-    return "".join(os.path.commonprefix(list(paths)).rpartition("/")[:2])  # noqa: RUF071
+    by_name, by_text = pairing.Owners(list(everything.values())), defaultdict(list)
+    for item in items:
+        by_text[image_texts.get(item.path)].append(item)
+    owners = {
+        mask: (mask in mask_texts and by_text.get(mask_texts[mask])) or by_name.of(mask)
+        for mask in mask_texts or (mask for mask in masks if mask not in image_texts)
+    }
+    if source.images and not source.masks:  # the other images' masks are not wanted either
+        owners = {mask: found for mask, found in owners.items() if any(item.path in image_texts for item in found)}
+    return items, pairing.attach_masks(owners)
 
 
 def _read_folder_names(items: list[Item]) -> None:
-    top = _common_folder([item.path for item in items])
+    top = names.common_folder([item.path for item in items])
     has_annotations = any(item.is_annotated for item in items)
     for item in items:
         folder = folder_of(item.path[len(top) :])
         own = names.own_folders(folder)
         columns = {"split": names.split_of(folder), "group": names.group_of(folder), "folder": "/".join(own)}
         if not has_annotations:
-            columns["label"] = next((name for name in own if not names.group_of(name)), None)
+            columns["label"] = next((name for name in reversed(own) if not names.group_of(name)), None)
         told = {name: value for name, value in columns.items() if value}
         item.columns = told | public.polypgen_columns(folder_of(item.path)) | item.columns
 
 
-def _read_split_lists(root: Path, files: Sequence[str], items: list[Item]) -> None:
-    """`train.txt`, `val.txt` and `test.txt`, as YOLO and Pascal VOC have them."""
-    lists = [path for path in files if path.lower().endswith(".txt") and stem_of(path).lower() in names.SPLIT_WORDS]
-    if lists and not any("split" in item.columns for item in items):
-        index = FileIndex(item.path for item in items)
-        for path in [path for path in lists if folder_of(path) == folder_of(lists[0])]:
-            for position in (position for name in read_ids(read_text(root / path)) for position in index.find(name)):
-                items[position].columns["split"] = names.SPLIT_WORDS[stem_of(path).lower()]
+def _read_split_lists(root: Path, files: Sequence[str], items: list[Item]) -> list[str]:
+    """`train.txt`, `val.txt` and `test.txt`, as YOLO and Pascal VOC have them. Returns warnings."""
+    stems = {path: stem_of(path).lower().removeprefix("autosplit_") for path in files if path.lower().endswith(".txt")}
+    lists = {path: names.SPLIT_WORDS[stem] for path, stem in stems.items() if stem in names.SPLIT_WORDS}
+    if not lists or any("split" in item.columns for item in items):
+        return []
+    index, unknown, problems = FileIndex(item.path for item in items), [], []
+    for path, split in lists.items():
+        for written, found in index.listed(read_text(root / path)).items():
+            unknown += [] if found else [written]
+            for item in (items[position] for position in found):
+                if (earlier := item.columns.setdefault("split", split)) != split:
+                    problems.append(f"{item.path} is listed for {earlier} and, in {path}, for {split}")
+    refuse(problems, "Leave each image in one list.")
+    return [f"Its split lists name {len(unknown)} file(s) that are not there.{such_as(unknown)}"] if unknown else []
 
 
 def settle_unannotated(items: list[Item], source: Source) -> tuple[list[Item], list[str]]:
     """Decide what each image without an annotation is. Returns the images that stay, and warnings."""
-    annotated_folders = {folder_of(item.path) for item in items if item.is_annotated}
-    has_masks = any(item.mask for item in items)
+    annotated = [item for item in items if item.is_annotated]
     bare = [item for item in items if not item.is_annotated and "annotations" not in item.columns]
-    gaps = [item.path for item in bare if folder_of(item.path) in annotated_folders]
-    if has_masks:
-        refuse(
-            [f"{path} has no mask" for path in gaps], "Add the masks (all black for no polyp), or remove the images."
-        )
+    masked_folders = {folder_of(item.path) for item in annotated if item.mask}
+    gaps = [f"{item.path} has no mask" for item in bare if folder_of(item.path) in masked_folders]
+    refuse(gaps, "Add the masks (all black for no polyp), or remove the images.")
+
+    # A challenge's test images come without their answers.
+    is_challenge = annotated and all(item.columns.get("split") != "test" for item in annotated)
+    withheld = {item.path for item in bare if is_challenge and item.columns.get("split") == "test"}
+    warnings = [f"{len(withheld)} test images have no annotation and are left out."] if withheld else []
+    bare = [item for item in bare if item.path not in withheld]
     if source.annotations:
         for item in bare:
             item.columns["annotations"] = source.annotations
-        return items, []
-
-    # A challenge's test images come without their answers.
-    withheld = {item.path for item in bare if annotated_folders and item.columns.get("split") == "test"} - set(gaps)
-    unknown = [
-        item.path for item in bare if item.path not in withheld and (annotated_folders or "label" not in item.columns)
-    ]
-    if unknown:
+        if annotated and bare and source.annotations == "negative":
+            folders = sorted({folder_of(item.path) for item in bare})
+            warnings.append(f"{len(bare)} images with no annotation are taken as free of polyps.{such_as(folders)}")
+    elif unknown := [item.path for item in bare if annotated or "label" not in item.columns]:
         raise UserError(
             f"{len(unknown)} image(s) have no annotation: {examples(unknown, 10)}\nIf they show no polyp, write "
             f"`annotations: negative`; if nobody has annotated them, `annotations: none`. Otherwise {PATTERN_HINT}."
         )
-    warnings = [f"{len(withheld)} test images have no annotation and are left out."] if withheld else []
     return [item for item in items if item.path not in withheld], warnings
 
 

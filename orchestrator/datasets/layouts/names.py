@@ -1,6 +1,8 @@
 """What the names of folders and files say."""
 
+import os
 import re
+import unicodedata
 from functools import lru_cache
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif")
@@ -8,18 +10,20 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".g
 IMAGE_WORDS = {"image", "images", "img", "imgs", "original", "originals", "frame", "frames", "jpegimages", "raw"}
 MASK_WORDS = {"mask", "masks", "gt", "gts", "groundtruth", "groundtruths", "label", "labels", "seg", "segs"}
 MASK_WORDS |= {"annotation", "annotations", "ann", "segmentation", "segmentations", "segmentationclass"}
+IMAGE_WORDS |= {"imagestr", "imagests"}  # nnU-Net
+MASK_WORDS |= {"labelstr", "labelsts"}
 PREVIEW_WORDS = {"bbox", "overlay", "overlays", "preview", "previews", "thumbnails", "segmentationobject"}
-PREVIEW_WORDS |= {"imagesall"}  # PolypGen's second copy of its frames
+PREVIEW_WORDS |= {"imagesall", "edge", "scribble", "polygon"}  # PolypGen's second copy; SUN-SEG's weaker labels
 SPLIT_WORDS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLIT_WORDS |= dict.fromkeys(["val", "valid", "validation"], "val")
-_GROUP_FOLDER = re.compile(r"(seq|sequence|case|patient|video|subject|procedure)[-_ ]?\d+", re.IGNORECASE)
+_GROUP_FOLDER = re.compile(r"(?<![a-z])(seq|sequence|case|patient|video|subject|procedure)[-_ ]?(\d+)", re.IGNORECASE)
 
 
 @lru_cache(maxsize=2**16)
 def words(name: str) -> tuple[str, ...]:
     """`Ground Truth`, `train_gt` and `train2017` as lower-case words and numbers."""
-    name = re.sub(r"ground[-_ ]?truth", "groundtruth", name.lower())
-    name = re.sub(r"\b(train|val|test)(dataset|set|data)\b", r"\1", name)
+    name = re.sub(r"ground[-_ ]?truth", "groundtruth", unicodedata.normalize("NFC", name).lower())
+    name = re.sub(r"\b(train|val|test)(easy|hard)?(dataset|set|data)\b", r"\1 \2", name)
     return tuple(re.findall(r"[^\W\d_]+|\d+", name))
 
 
@@ -45,16 +49,28 @@ def holds_masks(folder: str) -> bool:
 
 
 def split_of(folder: str) -> str | None:
+    """From a name that starts or ends with a split, such as `instances_val2017`, unlike `stool test positive`."""
     for name in reversed(folder.split("/")):
-        if len(named := {SPLIT_WORDS[word] for word in words(name) if word in SPLIT_WORDS}) == 1:
+        told = [word for word in without_roles(name) if not word.isdigit()]
+        if len(named := {SPLIT_WORDS[word] for word in told[:1] + told[-1:] if word in SPLIT_WORDS}) == 1:
             return named.pop()
+        if name.lower() in ("imagestr", "imagests"):
+            return "train" if name.lower() == "imagestr" else "test"
     return None
 
 
 def group_of(folder: str) -> str | None:
-    """The outermost folder that is named like a patient or a video."""
-    names = folder.split("/")
-    return next(("/".join(names[: i + 1]) for i, name in enumerate(names) if _GROUP_FOLDER.search(name)), None)
+    """The first patient or video that a path names. What surrounds it is left out, since merging is the safe error."""
+    return f"{match[1].lower()} {int(match[2])}" if (match := _GROUP_FOLDER.search(folder)) else None
+
+
+def is_preview(folder: str) -> bool:
+    return bool(PREVIEW_WORDS & set(words(folder.rpartition("/")[2])))
+
+
+def common_folder(paths: list[str]) -> str:
+    """With its closing slash. What all paths share, such as an archive's own name, says nothing."""
+    return "".join(os.path.commonprefix(paths).rpartition("/")[:2])  # noqa: RUF071
 
 
 def own_folders(folder: str) -> list[str]:

@@ -2,10 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 from orchestrator.datasets.layouts.item import Item
-from orchestrator.datasets.layouts.names import MASK_WORDS, folder_of, holds_masks, stem_of, without_roles, words
+from orchestrator.datasets.layouts.names import (
+    IMAGE_SUFFIXES,
+    MASK_WORDS,
+    folder_of,
+    holds_masks,
+    stem_of,
+    without_roles,
+    words,
+)
 from orchestrator.datasets.problems import examples
 from trainables.errors import UserError
 
@@ -40,7 +48,9 @@ class Owners:
         """An image in the matching folder, if there is such a folder, so that `train/1` never gets `test/1`'s."""
         stem, place = stem_of(path), _place(path)
         plain = without_roles(stem)
-        for name in (stem, plain, plain[1:] if plain[:1] in (("p",), ("m",)) else None):
+        lettered = plain[1:] if plain[:1] in (("p",), ("m",)) else None
+        # Also `7.jpg.png` for `7.jpg`, and nnU-Net's `7` for `7_0000`.
+        for name in (stem, plain, lettered, stem_of(stem) if stem.lower().endswith(IMAGE_SUFFIXES) else f"{stem}_0000"):
             if found := self._by_name.get((place, name) if place in self._places else name):
                 return found
         return []
@@ -50,11 +60,10 @@ def _place(path: str) -> tuple[str, ...]:
     return without_roles(folder_of(path))
 
 
-def attach_masks(masks: Sequence[str], owners: Callable[[str], list[Item]]) -> list[str]:
+def attach_masks(owners: Mapping[str, list[Item]]) -> list[str]:
     """Give each image its mask. Returns the problems."""
     problems = []
-    for mask in masks:
-        found = owners(mask)
+    for mask, found in owners.items():
         if not found:
             problems.append(f"{mask} is the mask of no image")
         elif len(found) > 1:

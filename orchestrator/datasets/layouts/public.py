@@ -11,8 +11,10 @@ CLINICDB_SEQUENCE_STARTS = (
 NEOPOLYP_CLASSES = {"red": "neoplastic", "green": "non-neoplastic"}
 
 
-def known_sequence(stem: str, size: tuple[int, int]) -> str | None:
+def known_group(stem: str, size: tuple[int, int]) -> str | None:
     """CVC-ClinicDB is known by its frames' size and numbers, so also when mixed into another set."""
+    if original := re.fullmatch(r"(.+)\.rf\.[0-9a-zA-Z]+", stem):  # Roboflow's augmented copies of one frame
+        return f"roboflow {original[1]}"
     if size == CLINICDB_SIZE and stem.isdecimal() and 1 <= int(stem) <= CLINICDB_FRAMES:
         return f"cvc-clinicdb sequence {bisect_right(CLINICDB_SEQUENCE_STARTS, int(stem))}"
     return None

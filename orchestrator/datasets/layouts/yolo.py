@@ -60,11 +60,10 @@ def _class_names(root: Path, files: Sequence[str]) -> dict[int, str]:
         if path.lower().endswith((".yaml", ".yml")):
             try:
                 content = YAML(typ="safe").load(read_text(root / path))
-            except YAMLError as error:
-                raise UserError(f"{path} is not valid YAML: {error}") from error
-            if isinstance(content, dict) and isinstance(names := content.get("names"), list | dict):
-                return {
-                    int(i): str(name) for i, name in (names.items() if isinstance(names, dict) else enumerate(names))
-                }
+                if isinstance(content, dict) and isinstance(names := content.get("names"), list | dict):
+                    numbered = names.items() if isinstance(names, dict) else enumerate(names)
+                    return {int(number): str(name) for number, name in numbered}
+            except (YAMLError, ValueError) as error:
+                raise UserError(f"cannot read the classes in {path}: {error}. Write `names: [polyp]`.") from error
     lists = [path for path in files if path.rpartition("/")[2].lower() in NAME_LISTS]
     return dict(enumerate(map(str.strip, read_text(root / lists[0]).strip().splitlines()))) if lists else {}
