@@ -13,8 +13,8 @@ Section = Annotated[dict[str, Entry], BeforeValidator(lambda section: {} if sect
 
 
 def _seed_list(seeds: Any) -> Any:
-    if isinstance(seeds, int) and not isinstance(seeds, bool) and 0 < seeds <= MAX_SEEDS:
-        return list(range(seeds))
+    if str(seeds).isdecimal() and 0 < int(seeds) <= MAX_SEEDS:
+        return list(range(int(seeds)))
     if isinstance(seeds, list) and 0 < len(set(map(str, seeds))) == len(seeds) <= MAX_SEEDS:
         return seeds
     raise ValueError(f"give a count from 1 to {MAX_SEEDS}, or a list of different seeds such as [0, 1, 2].")

@@ -1,9 +1,9 @@
 """What runs on the cluster. Trainers and Tuners get a process each, so that they cannot disturb each other."""
 
 import shutil
-import socket
 import tempfile
 import traceback
+import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -12,6 +12,7 @@ from typing import Any
 
 import ray
 import ray.train
+from ray.train._internal.utils import get_address_and_port
 from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -120,12 +121,12 @@ def _join_process_group(on_gpu: bool) -> None:
     rank, size = context.get_world_rank(), context.get_world_size()
     if size == 1:
         return
-    if rank == 0:
-        listener = socket.create_server((ray.util.get_node_ip_address(), 0))
-        address, descriptor = listener.getsockname(), listener.detach()
+    meeting: dist.Store
+    if context.get_local_world_size() == size:  # torch's TCPStore would ask DNS for the name of loopback
+        scratch_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        meeting = dist.FileStore(str(scratch_folder() / broadcast_from_rank_zero(uuid.uuid4().hex)), size)
     else:
-        address = descriptor = None
-    host, port = broadcast_from_rank_zero(address)
-    meeting = dist.TCPStore(host, port, size, rank == 0, STALLED_AFTER, master_listen_fd=descriptor)
+        host, port = broadcast_from_rank_zero(get_address_and_port())
+        meeting = dist.TCPStore(host, port, size, rank == 0, STALLED_AFTER)
     backend = "nccl" if on_gpu else "gloo"
     dist.init_process_group(backend, store=meeting, rank=rank, world_size=size, timeout=STALLED_AFTER)

@@ -1,5 +1,6 @@
 """The commands on studies. Each is a thin call into `orchestrator.api`."""
 
+import io
 import json
 import signal
 import sys
@@ -133,6 +134,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000, store: Store
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character must not cost the verdict
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) == signal.SIG_DFL:  # not under nohup
             signal.signal(ending, signal.default_int_handler)  # clean up as on Ctrl-C

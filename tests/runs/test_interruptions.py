@@ -23,7 +23,8 @@ def alive(processes):
 
 def stop_when(folder, pattern, stop):
     """Run the study until a file appears in its store. Returns the exit status, and where Ray listened."""
-    with subprocess.Popen([POLYPLAB, "run", "study.yaml"], cwd=folder, start_new_session=True) as run:
+    as_in_a_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen([POLYPLAB, "run", "study.yaml"], cwd=folder, **as_in_a_terminal) as run:
         while not any((folder / "polyplab-store").glob(pattern)):
             assert run.poll() is None
             time.sleep(0.02)

@@ -65,7 +65,10 @@ def group_of(folder: str) -> str | None:
 
 
 def is_preview(folder: str) -> bool:
-    return bool(PREVIEW_WORDS & set(words(folder.rpartition("/")[2])))
+    """By the innermost folder above those of patients and videos: `with_overlay/images` is none."""
+    return bool(
+        PREVIEW_WORDS & set(words(next((n for n in reversed(folder.split("/")) if not _GROUP_FOLDER.match(n)), "")))
+    )
 
 
 def common_folder(paths: list[str]) -> str:

@@ -5,13 +5,17 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from orchestrator.datasets.layouts.item import Item, Shape
+from orchestrator.datasets.layouts.names import stem_of
 from orchestrator.datasets.layouts.pairing import Owners
 from orchestrator.datasets.masks import POLYP
 
 
 def find(root: Path, files: Sequence[str], items: Sequence[Item]) -> list[str]:
     owners = Owners(items)
-    return [path for path in files if path.lower().endswith(".xml") and owners.of(path)]
+    # CVAT's single `annotations.xml` has no stem of its own.
+    return [
+        path for path in files if path.lower().endswith(".xml") and stem_of(path) != "annotations" and owners.of(path)
+    ]
 
 
 def attach(root: Path, documents: Sequence[str], files: Sequence[str], items: Sequence[Item]) -> list[str]:
