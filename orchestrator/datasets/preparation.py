@@ -13,7 +13,7 @@ TEXT_STROKE = 7
 
 
 def field_of_view(rgb: np.ndarray) -> np.ndarray:
-    """A mask of the endoscope's picture: the convex hull of the largest lit area.
+    """A mask of the endoscope's picture: the convex hull of the largest lit area, less any green inset.
 
     It is found from the image alone, so it says nothing of where the polyp is.
     """
@@ -27,6 +27,10 @@ def field_of_view(rgb: np.ndarray) -> np.ndarray:
     if cv2.contourArea(hull) < 0.05 * WORKING_SIDE**2:
         raise BadFile("is too dark to find a field of view in; remove it, or set `crop: false`")
     inside = cv2.fillConvexPoly(np.zeros_like(lit), hull, 1)
+    for outline in cv2.findContours(is_inset.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        x, y, w, h = cv2.boundingRect(outline)
+        if cv2.contourArea(outline) > max(0.8 * w * h, 0.01 * WORKING_SIDE**2):  # a rectangle, and so not dye
+            inside[max(0, y - 2) : y + h + 2, max(0, x - 2) : x + w + 2] = 0
     return cv2.resize(inside, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 

@@ -159,13 +159,13 @@ def test_cropping_keeps_the_field_of_view_and_removes_text_and_insets(root, load
     cv2.circle(canvas, (320, 150), 140, (200, 110, 90), -1)
     cv2.putText(canvas, "DOE 1961", (10, 40), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 255, 255), 2)
     cv2.putText(canvas, "12", (182, 28), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255, 255, 255), 2)  # in the crop's corner
-    canvas[190:, :195] = (40, 190, 150)
+    canvas[190:, :230] = (40, 190, 150)
     canvas[100:140, 300:360], mask[100:140, 300:360] = (120, 30, 30), 255
     save(root / "images/1.png", canvas)
     save(root / "masks/1.png", mask)
     row = load(crop=True)["1"]
     assert row["image"].shape[:2] == pytest.approx((280, 280), abs=6)
-    assert not (row["image"].min(2) > 200).any()
+    assert not (row["image"][..., 1] > 150).any()  # neither white nor green
     assert (row["mask"] == (row["image"] == (120, 30, 30)).all(2)).all()
     assert row["corners"] == [Image.fromarray(row["mask"]).getbbox()]
 
