@@ -22,10 +22,11 @@ def alive(processes):
 
 
 def stop_when(folder, pattern, stop):
-    """Run the study until a file appears in its store. Returns the exit status, and where Ray listened."""
+    """Run the study until a new file appears in its store. Returns the exit status, and where Ray listened."""
+    old = set((folder / "polyplab-store").glob(pattern))
     as_in_a_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with subprocess.Popen([POLYPLAB, "run", "study.yaml"], cwd=folder, **as_in_a_terminal) as run:
-        while not any((folder / "polyplab-store").glob(pattern)):
+        while set((folder / "polyplab-store").glob(pattern)) <= old:
             assert run.poll() is None
             time.sleep(0.02)
         family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
@@ -57,7 +58,7 @@ def battered(drawn, tmp_path_factory):
         stops = [
             stop_when(folder, "generator/*/checkpoint", kill_all),
             stop_when(folder, "trial/*/checkpoint", lambda family: family[0].kill()),
-            stop_when(folder, "selection/*/manifest.json", lambda family: os.killpg(family[0].pid, signal.SIGINT)),
+            stop_when(folder, "trial/*/manifest.json", lambda family: os.killpg(family[0].pid, signal.SIGINT)),
         ]
     polyplab("run", "study.yaml", cwd=folder)
     return folder / "polyplab-store", stops
