@@ -32,7 +32,8 @@ Pairs = list[tuple[Path, Path]]
 def plain_row(image_file: Path, mask_file: Path) -> dict[str, object]:
     content = image_file.read_bytes()
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGB")
-    grey = np.asarray(image.convert("L").resize((96, 96), Image.Resampling.BOX), np.float32)
+    middle = image.crop((image.width // 6, image.height // 6, image.width * 5 // 6, image.height * 5 // 6))
+    grey = np.asarray(middle.convert("L").resize((64, 64), Image.Resampling.BOX), np.float32)
     red, green, blue = (np.asarray(band) for band in Image.open(mask_file).convert("RGB").split())
     pieces, _ = ndimage.label(np.maximum(np.maximum(red, green), blue) > 127, np.ones((3, 3)))
     boxes = []
@@ -50,7 +51,7 @@ def plain_row(image_file: Path, mask_file: Path) -> dict[str, object]:
         "mask": mask.getvalue(),
         "boxes": boxes,
         "digest": hashlib.sha256(content + mask.getvalue()).hexdigest(),
-        "fingerprint": fft.dctn(grey[16:-16, 16:-16])[:11, :11].tobytes(),
+        "fingerprint": fft.dctn(grey)[:11, :11].tobytes(),
     }
 
 

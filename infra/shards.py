@@ -59,7 +59,9 @@ def write_shard(attempt: Attempt, number: int, rows: Sequence[Row]) -> pa.Table:
     """Store rows, whose `image` and `mask` are encoded bytes, and return their listing."""
     wrapped = [row | {name: row[name] and {"bytes": row[name]} for name in PIXELS} for row in rows]
     table = pa.Table.from_pylist(wrapped, SCHEMA)
-    content = _parquet(table, row_group_size=ROW_GROUP, compression="none", use_dictionary=False)
+    content = _parquet(
+        table, row_group_size=ROW_GROUP, compression="none", use_dictionary=False, write_statistics=False
+    )
     path = attempt.write(f"shards/{number:05}.parquet", content, rows=len(rows))
     places = [pa.array([path] * len(rows), pa.string()), pa.array(range(len(rows)), pa.int32())]
     return pa.table([*table.drop_columns(PIXELS).columns, *places], LISTING)

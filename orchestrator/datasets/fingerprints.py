@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-THUMBNAIL, MARGIN, FREQUENCIES = 96, 16, 11
+THUMBNAIL, MARGIN, FREQUENCIES = 64, 1 / 6, 11
 LENGTH = FREQUENCIES**2
 SAME_FRAME = 0.92
 """The cosine from which two fingerprints count as one frame."""
@@ -20,9 +20,10 @@ _WHITENING = np.hypot(*np.mgrid[:FREQUENCIES, :FREQUENCIES])
 
 
 def fingerprint(rgb: np.ndarray) -> bytes:
-    grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
-    middle = grey[MARGIN:-MARGIN, MARGIN:-MARGIN].astype(np.float32)
-    spectrum = cv2.dct(middle)[:FREQUENCIES, :FREQUENCIES] * _WHITENING
+    top, left = (round(side * MARGIN) for side in rgb.shape[:2])
+    grey = cv2.cvtColor(rgb[top:-top, left:-left], cv2.COLOR_RGB2GRAY)
+    thumbnail = cv2.resize(grey, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA).astype(np.float32)
+    spectrum = cv2.dct(thumbnail)[:FREQUENCIES, :FREQUENCIES] * _WHITENING
     return np.round(127 * spectrum / max(np.abs(spectrum).max(), 1)).astype(np.int8).tobytes()
 
 

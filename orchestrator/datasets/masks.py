@@ -1,6 +1,7 @@
 """From a mask file to a clean binary mask, and from that to boxes."""
 
 from collections.abc import Collection
+from functools import reduce
 from typing import Any
 
 import cv2
@@ -10,6 +11,7 @@ from orchestrator.datasets.pictures import BadFile, Picture
 
 POLYP = "polyp"
 HALF = 128
+FILLED = 2
 MOST_CLASS_VALUES = 16
 SPECK_PIXELS, SPECK_SHARE = 32, 1e-4
 COLOURS = {(1, 0, 0): "red", (0, 1, 0): "green", (0, 0, 1): "blue", (1, 1, 0): "yellow", (1, 0, 1): "magenta"}
@@ -38,14 +40,14 @@ def binarise(picture: Picture) -> np.ndarray:
     strength = _strength(picture.samples)
     if not picture.is_lossy and picture.samples.shape[2] == 3:
         strength[cv2.inRange(picture.samples, VOC_VOID, VOC_VOID) > 0] = 0
-    counts = _histogram(strength)
+    counts = _histogram(strength[:: 4 if picture.is_lossy else 1])  # shares need no more; rare values do
     if not picture.is_lossy and np.count_nonzero(counts) <= MOST_CLASS_VALUES:
         if counts[0] == 0 and np.count_nonzero(counts) > 1:
             raise BadFile("has no black background; save it with 0 for the background")
         return (strength > 0).view(np.uint8)
-    if np.sort(counts.reshape(32, 8).sum(1))[-4:].sum() < 0.75 * strength.size:
+    if np.sort(counts.reshape(32, 8).sum(1))[-4:].sum() < 0.75 * counts.sum():
         raise BadFile("looks like a photograph or a soft map, not a mask")
-    if not counts[HALF:].any() and counts[1:].sum() > 0.002 * strength.size:
+    if strength.max() < HALF and counts[1:].sum() > 0.002 * counts.sum():
         raise BadFile("has only faint marks, as when a 0/1 mask is saved as JPEG; save it as PNG")
     return (strength >= HALF).view(np.uint8)
 
@@ -77,7 +79,7 @@ def _strength(samples: np.ndarray) -> np.ndarray:
         )
     channels = list(cv2.split(samples))
     alpha = channels.pop() if len(channels) in (2, 4) else None
-    strength = np.maximum.reduce(channels)
+    strength = reduce(np.maximum, channels)
     if alpha is not None and alpha.min() < alpha.max():
         return np.minimum(strength, alpha) if strength.any() else alpha
     return strength
@@ -88,23 +90,23 @@ def clean(mask: np.ndarray, colours: np.ndarray | None = None) -> tuple[np.ndarr
 
     A piece's class is its colour in `colours`, unless that is white or grey.
     """
-    left, top, width, height = cv2.boundingRect(mask)
-    if not width:
-        return mask, [], 0
-    window = np.s_[top : top + height, left : left + width]
-    _, pieces, statistics, _ = cv2.connectedComponentsWithStats(mask[window])
-    is_kept = statistics[:, cv2.CC_STAT_AREA] >= speck_area(mask.shape)
-    is_kept[0] = False
-    boxes = []
-    for piece in np.flatnonzero(is_kept):
-        x, y, w, h, _ = statistics[piece]
-        inside = np.s_[y : y + h, x : x + w]
-        label = POLYP if colours is None else _colour_name(colours[window][inside], pieces[inside] == piece)
-        boxes.append(box(left + x, top + y, left + x + w, top + y + h, label))
-    if specks := len(is_kept) - 1 - len(boxes):
-        mask = mask.copy()
-        mask[window] = is_kept[np.asarray(pieces)]
-    return mask, boxes, specks
+    kept, boxes, specks = np.zeros_like(mask), [], 0
+    remaining, (outlines, _) = mask.copy(), cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    # Filling from each outline touches only the pieces, and is three times as fast as labelling the frame.
+    for row, column in sorted((int(outline[0, 0, 1]), int(outline[0, 0, 0])) for outline in outlines):
+        if remaining[row, column]:
+            area, _, _, (x, y, w, h) = cv2.floodFill(remaining, None, (column, row), (FILLED,), flags=8)
+            window = np.s_[y : y + h, x : x + w]
+            piece = remaining[window] == FILLED
+            remaining[window] *= ~piece
+            if area < speck_area(mask.shape):
+                specks += 1
+            else:
+                kept[window] |= piece
+                boxes.append(
+                    box(x, y, x + w, y + h, POLYP if colours is None else _colour_name(colours[window], piece))
+                )
+    return kept, boxes, specks
 
 
 def _colour_name(colours: np.ndarray, piece: np.ndarray) -> str:

@@ -2,7 +2,6 @@
 
 import io
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -31,36 +30,20 @@ class Picture:
     """An image or mask file. Raises BadFile for one that is corrupt, cut short or past the limits."""
 
     def __init__(self, content: bytes) -> None:
-        self.content = content
-
-    @cached_property
-    def _file(self) -> "_Decoded":
         try:
-            return _tiff(self.content) if self.content[:2] in (b"II", b"MM") else _other(self.content)
+            file = _tiff(content) if content[:2] in (b"II", b"MM") else _other(content)
         except Image.UnidentifiedImageError as error:
             raise BadFile("is not an image") from error
         except BadFile:
             raise
         except Exception as error:  # decoders raise all sorts on damaged files
             raise BadFile(f"is corrupt or cut short ({error})") from error
-
-    @property
-    def orientation(self) -> int:
-        return self._file.orientation if self._file.orientation in range(1, 9) else UPRIGHT
-
-    @property
-    def is_lossy(self) -> bool:
-        return self._file.lossy
-
-    @property
-    def is_plain(self) -> bool:
+        self.content, self.is_lossy = content, file.lossy
+        self.orientation = file.orientation if file.orientation in range(1, 9) else UPRIGHT
+        self.is_plain = file.plain and self.orientation == UPRIGHT
         """Whether every reader gets the same RGB pixels from the file as it is."""
-        return self._file.plain and self.orientation == UPRIGHT
-
-    @cached_property
-    def samples(self) -> np.ndarray:
+        self.samples = turned(np.atleast_3d(file.pixels), self.orientation)
         """Upright, H × W × channels, at the file's own depth, with any palette applied."""
-        return turned(np.atleast_3d(self._file.pixels), self.orientation)
 
     def rgb(self) -> np.ndarray:
         samples = self.samples
@@ -91,7 +74,10 @@ def _other(content: bytes) -> _Decoded:
     _check_size(*image.size)
     plain = image.mode == "RGB" and image.format in ("JPEG", "PNG")
     direct = image.mode in ("RGB", "RGBA", "L", "LA", "I;16")
-    pixels = np.asarray(image if direct else image.convert("L" if image.mode == "1" else "RGB"))
+    if plain and image.format == "JPEG":  # OpenCV is faster here, and refuses a file that is cut short as well
+        pixels = stored_image(content)
+    else:
+        pixels = np.asarray(image if direct else image.convert("L" if image.mode == "1" else "RGB"))
     lossy = image.format in ("JPEG", "MPO", "WEBP")
     return _Decoded(pixels, image.getexif().get(ExifTags.Base.Orientation, UPRIGHT), lossy, plain)
 
@@ -123,12 +109,16 @@ def encode_image(rgb: np.ndarray) -> bytes:
 
 def encode_mask(mask: np.ndarray, depth: int = 1) -> bytes:
     """Black and white. One bit is smaller and faster; eight are what other tools expect."""
-    return cv2.imencode(".png", mask * np.uint8(255), [cv2.IMWRITE_PNG_BILEVEL, 1] if depth == 1 else [])[1].tobytes()
+    options = [cv2.IMWRITE_PNG_BILEVEL, int(depth == 1), cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
+    return cv2.imencode(".png", mask * np.uint8(255), options)[1].tobytes()
 
 
 def stored_image(content: bytes) -> np.ndarray:
-    """The pixels of an image in a shard, which import has checked and turned upright."""
-    return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB))
+    """The pixels of a plain RGB file, such as those in shards."""
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+    if pixels is None:
+        raise BadFile("is corrupt or cut short")
+    return pixels
 
 
 def stored_mask(content: bytes) -> np.ndarray:

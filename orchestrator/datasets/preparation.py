@@ -1,5 +1,7 @@
 """Optional preparation of real images: cropping to the field of view, and matching colours."""
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
@@ -50,4 +52,4 @@ def match_histogram(rgb: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def _lit(rgb: np.ndarray) -> np.ndarray:
-    return np.maximum.reduce(cv2.split(rgb)) > LIT
+    return reduce(np.maximum, cv2.split(rgb)) > LIT

@@ -46,7 +46,7 @@ def read_row(root: Path, item: Item, source: Source) -> Row:
         mask, boxes = np.zeros(rgb.shape[:2], np.uint8), []
     if mask is not None and mask[1 :: len(mask) - 3, 1 :: mask.shape[1] - 3].all():
         notes.append("masks cover all four corners, and may be inverted")
-    if np.ptp(rgb[::8, ::8].reshape(-1, 3), axis=0).max() < 8:
+    if cv2.meanStdDev(rgb[::16])[1].max() < 2:
         notes.append("images are blank")
 
     columns = dict(item.columns)

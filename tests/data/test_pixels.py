@@ -1,10 +1,17 @@
 """Files of every kind give the right pixels, masks and boxes."""
 
+import io
+
 import numpy as np
 import pytest
 import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
+from scipy import ndimage
 
+from orchestrator.datasets import masks
+from orchestrator.datasets.pictures import BadFile, Picture
 from tests.helpers import corners, frame, imported, save, save_pairs
 from trainables.errors import UserError
 
@@ -176,3 +183,23 @@ def test_an_instrument_that_touches_the_polyp_and_vocs_outline_are_left_out(root
     save(root / "images/1.png", IMAGE)
     save(root / "masks/1.png", mask)
     assert (load(labels={"blue": None})["1"]["mask"] == POLYP).all()
+
+
+@given(st.integers(0, 999), st.floats(0.02, 0.7))
+def test_pieces_equal_scipys_labelling(seed, density):
+    mask = np.zeros((200, 200), np.uint8)  # so that specks are those under 4 pixels
+    mask[:30, :30] = np.random.default_rng(seed).random((30, 30)) < density
+    pieces, _ = ndimage.label(mask, np.ones((3, 3)))
+    is_large = np.bincount(pieces.ravel()) >= 4
+    found = zip(ndimage.find_objects(pieces), is_large[1:], strict=True)
+    expected = [masks.box(x.start, y.start, x.stop, y.stop, "polyp") for (y, x), large in found if large]
+    kept, boxes, specks = masks.clean(mask)
+    assert (kept == (mask & is_large[pieces])).all()
+    assert (boxes, specks) == (expected, (~is_large).sum())
+
+
+@given(st.floats(0.01, 0.99))
+def test_a_jpeg_cut_anywhere_is_refused(share):
+    Image.fromarray(IMAGE).save(whole := io.BytesIO(), "JPEG")
+    with pytest.raises(BadFile):
+        Picture(whole.getvalue()[: int(share * whole.tell())]).rgb()
