@@ -10,11 +10,12 @@ from typing import Any
 from infra import mirror, shards
 from infra.records import Record, Records
 from infra.store import open_store
-from orchestrator import handing_over, running
+from orchestrator import running
 from orchestrator.analysis.caveats import caveats
 from orchestrator.datasets import exporting, inspection
 from orchestrator.datasets.drawn import draw_dataset
 from orchestrator.datasets.importing import Importer
+from orchestrator.handover import cards, generating, sets
 from orchestrator.mirroring import LiveMirror
 from orchestrator.plan import Plan, make_plan
 from orchestrator.report.outputs import Outputs, gather, write_design, write_outputs
@@ -108,12 +109,12 @@ def generate(
 ) -> Written:
     """Write new images of a synthetic set: one for each of `masks`, or else 16, unless `count` says otherwise."""
     exporting.refuse_occupied(folder)
-    stream = handing_over.find_stream(plan, name)
+    stream = sets.find_stream(plan, name)
     with tempfile.TemporaryDirectory() as scratch:
-        ids, sources = handing_over.sources_to_paint(plan, stream, masks, Path(scratch))
+        ids, sources = generating.sources_to_paint(plan, stream, masks, Path(scratch))
         count = count or (len(ids) if masks else 16)
-        rows = handing_over.painted(plan, stream, ids, sources, count, keep_copies)
-        written = exporting.export(rows, folder, "folder", handing_over.stream_card(plan, stream))
+        rows = generating.painted(plan, stream, ids, sources, count, keep_copies)
+        written = exporting.export(rows, folder, "folder", cards.stream_card(plan, stream))
     return Written(written, count - written)
 
 
@@ -135,7 +136,11 @@ def _imported(source: str, store: Location, options: Sequence[str], watcher: Wat
     if "://" not in source and not Path(source).expanduser().exists():
         raise UserError(f"{source} does not exist. Correct the path.")
     records = Records(open_store(store))
-    return records, Importer(records, "", Path.cwd(), watcher).dataset(reading), reading
+    try:
+        return records, Importer(records, "", Path.cwd(), watcher).dataset(reading), reading
+    except UserError as error:
+        hint = "\nWithout a study file, give keys as --set key=value." if "`" in str(error) else ""
+        raise UserError(f"{error}{hint}") from error
 
 
 def inspect(
@@ -156,7 +161,7 @@ def export_source(
 ) -> Written:
     exporting.refuse_occupied(folder)
     records, dataset, reading = _imported(source, store, options, watcher)
-    card = handing_over.card("Colonoscopy images", "polyplab converted them.", {"origin": handing_over.origin(reading)})
+    card = cards.card("Colonoscopy images", "polyplab converted them.", {"origin": cards.origin(reading)})
     return Written(exporting.export(shards.read_rows(records.store, shards.read_listing(dataset)), folder, form, card))
 
 
@@ -164,5 +169,5 @@ def export_set(
     plan: Plan, name: str, folder: Path, form: exporting.Format = "folder", keep_copies: bool = False
 ) -> Written:
     """A data set with its splits, or a synthetic set without its near copies of real images."""
-    listing, card, left_out = handing_over.stored_set(plan, name, keep_copies)
+    listing, card, left_out = sets.stored_set(plan, name, keep_copies)
     return Written(exporting.export(shards.read_rows(plan.store, listing), folder, form, card), left_out)

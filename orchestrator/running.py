@@ -53,10 +53,8 @@ def run_missing(plan: Plan, watcher: Watcher, mirror: LiveMirror) -> None:
             mirror.update(scheduler.running, scheduler.failures)
 
         try:
-            for resources, name in {
-                stage.resources: f"The {stage.kind} {stage.name}" for stage in reversed(missing)
-            }.items():
-                cluster.check(name, resources)
+            for stage in {stage.resources: stage for stage in reversed(missing)}.values():
+                cluster.check(f"The {stage.kind} {stage.name}", stage.resources)
             scheduler.run(tick)
         finally:
             cluster.close()

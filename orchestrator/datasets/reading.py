@@ -94,7 +94,8 @@ def _drawn_shapes(
         if not (corners[1] > corners[0]).all():
             raise BadFile(f"has a box that is empty or lies outside it: {each.corners}")
         if np.prod(corners[1] - corners[0]) >= masks.speck_area(shape):
-            boxes.append(masks.box(*corners[0], *corners[1], each.label))  # type: ignore[call-arg]
+            (x0, y0), (x1, y1) = corners
+            boxes.append(masks.box(x0, y0, x1, y1, each.label))
         if mask is not None:
             mask |= _filled(each, scale, height, width)
     return mask, boxes

@@ -51,7 +51,7 @@ class Generator(Model, ABC):
         if self.batch % self.workers:
             raise ValueError(
                 f"a batch of {self.batch} cannot be shared equally among {self.workers} workers. "
-                "Make `batch` a multiple of `workers`."
+                "Use fewer `workers`, or make `batch` a multiple of them."
             )
         if self.workers > 1 and self.gpus not in (None, 0, 1):
             raise ValueError("workers cannot share a GPU. Set `gpus` to 1 or 0, or `workers` to 1.")

@@ -1,0 +1,67 @@
+"""Finding a study's stored sets by name."""
+
+import json
+
+import pandas as pd
+
+from infra import shards
+from orchestrator.datasets.rows import SYNTHETIC
+from orchestrator.handover.cards import card, origin, real_data, stream_card
+from orchestrator.plan import Plan
+from orchestrator.report.samples import near_copies
+from orchestrator.stages.synthetic import Selection, Stream
+from search_spaces.study import BroughtSet
+from trainables.errors import UserError, choices
+
+
+def find_stream(plan: Plan, name: str) -> Stream:
+    if name not in plan.stream_names:
+        raise UserError(f"The study generates no set called '{name}'. {choices(name, plan.stream_names)}")
+    stream, *others = plan.stream_names[name].values()
+    if others:
+        raise UserError(f"'{name}' differs by setting or seed. Name one, such as '{stream.name}'.")
+    if not plan.is_done(stream.generator):
+        raise UserError(
+            f"The generator behind '{name}' is not trained yet. Run `polyplab run` with the same --store first."
+        )
+    return stream
+
+
+def stored_set(plan: Plan, name: str, keep_copies: bool) -> tuple[pd.DataFrame, str, int]:
+    """A set's listing, its card, and how many near copies of real images were left out."""
+    tables = next(iter(plan.catalogues.values())).tables
+    if name in tables:
+        table = tables[name][tables[name]["split"] != "dropped"]
+        brought = [
+            each.source for each in plan.study.settings[0].sets if isinstance(each, BroughtSet) and each.name == name
+        ]
+        marks = [SYNTHETIC if brought else {"split": split} for split in table["split"]]
+        columns = [json.dumps(json.loads(own) | mark) for own, mark in zip(table["metadata"], marks, strict=True)]
+        facts = {"study": plan.study.name, "origin": origin(brought[0]) if brought else real_data(plan, name)}
+        title = "Synthetic images made elsewhere" if brought else "Real colonoscopy images"
+        return table.assign(metadata=columns), card(title, "They are as the study used them.", facts), 0
+
+    if name not in (known := [*tables, *plan.stream_names]):
+        raise UserError(f"The study has no set called '{name}'. {choices(name, known)}")
+    stream = find_stream(plan, name)
+    used = [
+        each
+        for cell in plan.cells
+        for each in cell.added
+        if isinstance(each, Selection) and each.stream.key == stream.key
+    ]
+    candidates = [*sorted(used, key=lambda each: -each.count), stream.block(0)]
+    record = next(filter(None, (plan.records.find(each.folder) for each in candidates)), None)
+    if not record:
+        raise UserError(f"No images of '{name}' are stored yet. Run `polyplab run` first.")
+    listing = shards.read_listing(record)
+    kept = listing if keep_copies else listing[~near_copies(plan, stream, listing)]
+    refuse_only_copies(name, len(kept))
+    return kept, stream_card(plan, stream), len(listing) - len(kept)
+
+
+def refuse_only_copies(name: str, kept: int) -> None:
+    if not kept:
+        raise UserError(
+            f"The images of '{name}' are near copies of patients' images. To write them anyway, add --keep-copies."
+        )
