@@ -56,11 +56,14 @@ def remember(store: Store, study: str, entries: Sequence[Entry]) -> None:
     store.write_json(f"studies/{study}/mlflow.json", [asdict(entry) for entry in entries])
 
 
-def sync_all(store: Store) -> None:
-    for path in store.list("studies"):
-        if path.endswith("/mlflow.json"):
-            with explained():
-                Mirror(store, path.split("/")[1]).sync([Entry(**entry) for entry in store.read_json(path)])
+def sync_all(store: Store) -> dict[str, str]:
+    """Returns each study's page in the UI."""
+    pages = {}
+    for study in (path.split("/")[1] for path in store.list("studies") if path.endswith("/mlflow.json")):
+        entries = [Entry(**entry) for entry in store.read_json(f"studies/{study}/mlflow.json")]
+        with explained():
+            pages[study] = f"/#/experiments/{Mirror(store, study).sync(entries)}/runs"
+    return pages
 
 
 @contextmanager
@@ -80,7 +83,11 @@ def serve(store: Store, port: int) -> int:
     command = ["server", "--no-serve-artifacts", "--workers", "1"]
     artifacts = ["--default-artifact-root", (store.local_folder / "mlflow").as_uri()]
     address = ["--host", "127.0.0.1", "--port", str(port)]
-    environment = os.environ | ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment = (
+        os.environ
+        | ENVIRONMENT
+        | dict.fromkeys(["MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"], "false")
+    )
     environment["MLFLOW_BACKEND_STORE_URI"] = tracking_uri(store)  # not an argument, which others could read
     (store.local_folder / "mlflow").mkdir(parents=True, exist_ok=True)
     arguments = [sys.executable, "-m", "mlflow", *command, *artifacts, *address]
@@ -123,8 +130,8 @@ class Mirror:
                 SqlAlchemyStore(f"sqlite:///{aside}/mlflow.db", self._folder.as_uri()).engine.dispose()
                 Path(aside, "mlflow.db").replace(self._folder / "mlflow.db")
 
-    def sync(self, entries: Sequence[Entry], complete: bool = True) -> None:
-        """If the entries are `complete`, any other run belongs to an earlier form of the study."""
+    def sync(self, entries: Sequence[Entry], complete: bool = True) -> str:
+        """If the entries are `complete`, other runs are of an earlier form of the study. Returns the experiment's id."""
         with self._lock:
             experiment = self._experiment()
             runs = self._runs(experiment)
@@ -134,6 +141,7 @@ class Mirror:
                 if outdated.info.status == "RUNNING":
                     self._client.set_terminated(outdated.info.run_id, "KILLED")
                 self._client.log_batch(outdated.info.run_id, tags=_tags({VERSION: "", CURRENT: "no"}))
+        return experiment
 
     def _experiment(self) -> str:
         location = None if os.environ.get("MLFLOW_TRACKING_URI") else (self._folder / "artifacts").as_uri()
@@ -146,8 +154,7 @@ class Mirror:
             self._client.rename_experiment(
                 experiment.experiment_id, f"{self._study} (moved {experiment.experiment_id})"
             )
-        kind = {"mlflow.experimentKind": "custom_model_development"}  # opens the UI on runs, not on traces
-        return self._client.create_experiment(self._study, location, kind)
+        return self._client.create_experiment(self._study, location)
 
     def _runs(self, experiment: str) -> dict[str, "Run"]:
         pages = [self._client.search_runs([experiment])]

@@ -121,11 +121,13 @@ def generate(
 def ui(store: Location = None, port: int = 5000, watcher: Watcher = QUIET) -> int:
     """Bring MLflow up to date. Unless it has a server already, serve it on loopback until interrupted."""
     opened = open_store(store)
-    mirror.sync_all(opened)
+    pages = mirror.sync_all(opened)
     if mirror.tracking_uri(opened).startswith(("http://", "https://")):
         watcher.note("The server that MLFLOW_TRACKING_URI names is up to date. Open it in a browser.")
         return 0
     watcher.note(f"Starting MLflow at http://127.0.0.1:{port} (Ctrl-C stops it).")
+    for study, page in pages.items():
+        watcher.note(f"{study}: http://127.0.0.1:{port}{page}")
     return mirror.serve(opened, port)
 
 

@@ -1,5 +1,7 @@
 """Which changes to a study make new work, and which make none."""
 
+import hashlib
+import json
 import shutil
 from collections import Counter
 
@@ -7,9 +9,12 @@ import pytest
 
 from orchestrator import api
 from orchestrator.datasets.drawn import draw_dataset
+from orchestrator.stages.part import Part
 from orchestrator.stages.synthetic import Block
+from orchestrator.stages.trial import Trial
 from tests.helpers import generating, planned
 from trainables.errors import UserError
+from trainables.tasks.segmentation.settings import UnetPlusPlus
 
 
 @pytest.fixture
@@ -148,3 +153,16 @@ def test_a_sets_plain_name_serves_until_it_is_ambiguous(plan, tmp_path):
         api.generate(plan("task.steps={grid: [4, 8]}"), "prior", tmp_path / "out")
     with pytest.raises(UserError, match="such as 'prior seed 0'"):
         api.generate(plan("generators.gan.per_seed=true"), "prior", tmp_path / "out")
+
+
+def test_keys_follow_the_stores_format():
+    """If this fails, stores of earlier versions would train again. See docs/architecture.md, "Stages"."""
+
+    def key(*described):
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:32]
+
+    part, part_key = Part("any name", "abc", 5), key("part", 1, {"rows": "abc"}, {})
+    settings = {"model": "unetpp", "image_size": 256, "steps": 6500, "batch": 16, "schedule": "plateau"}
+    settings |= {"checkpoint": "best", "augment": ["flips"], "learning_rate": 1e-4, "width": 32, "seed": 7}
+    trial = Trial("any name", UnetPlusPlus(model="unetpp", train_on="x", gpus=0.5), 7, (part,), part)
+    assert trial.key == key("trial", 1, settings, {"train 0": part_key, "validation": part_key})
