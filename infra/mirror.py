@@ -131,7 +131,7 @@ class Mirror:
                 Path(aside, "mlflow.db").replace(self._folder / "mlflow.db")
 
     def sync(self, entries: Sequence[Entry], complete: bool = True) -> str:
-        """If the entries are `complete`, other runs are of an earlier form of the study. Returns the experiment's id."""
+        """If the entries are `complete`, all other runs are outdated. Returns the experiment's id."""
         with self._lock:
             experiment = self._experiment()
             runs = self._runs(experiment)
