@@ -14,8 +14,9 @@ def smp_network(architecture: str, encoder: str, pretrained: bool) -> nn.Module:
         raise UserError(f"smp has no architecture '{architecture}'. {choices(architecture, architectures)}")
     if encoder not in encoders and not encoder.startswith("tu-"):
         raise UserError(f"smp has no encoder '{encoder}'. {choices(encoder, encoders)}")
+    weights = True if encoder.startswith("tu-") else "imagenet"  # a timm name says itself which weights
     with loading(f"{architecture} on the encoder '{encoder}'", otherwise="set `pretrained: false`"):
-        return smp.create_model(architecture, encoder, encoder_weights="imagenet" if pretrained else None)
+        return smp.create_model(architecture, encoder, encoder_weights=weights if pretrained else None)
 
 
 def check_accepts(network: nn.Module, image_size: int) -> None:
