@@ -1,5 +1,5 @@
 # Do FCVGAN's images help a UNet++ on Kvasir-SEG? Check this file with `polyplab plan`, then `polyplab run`.
-# As written it takes about 20 minutes on two cores. With a GPU, remove both presets and set image_size to 256.
+# As written it fits two CPU cores. With a GPU, remove both presets and set image_size to 256.
 name: my-study
 image_size: 64
 seeds: 6                        # a count, or a list. More seeds can show smaller differences.
