@@ -96,6 +96,11 @@ class Records:
         record = self._known[folder] = manifest and Record(self.store, folder, manifest)
         return record
 
+    def commit(self, attempt: Attempt, facts: dict[str, Any], **description: Any) -> Record:
+        """Commit an attempt made in this process, and know its stage as finished from here on."""
+        record = self._known[attempt.folder] = attempt.commit(facts, **description)
+        return record
+
     def preload(self, folders: Iterable[str]) -> None:
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(self.find, folders))

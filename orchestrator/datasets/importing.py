@@ -127,9 +127,7 @@ def store_rows(
             f"Its classes {examples(sorted(classes), 8)} all count as polyp. "
             "To leave one out, write `labels: {NAME: null}`."
         )
-    attempt.commit({"images": count, "warnings": [*warnings, *notes]}, kind="dataset", **description)
-    records.refresh(folder)
-    return records[folder]
+    return records.commit(attempt, {"images": count, "warnings": [*warnings, *notes]}, kind="dataset", **description)
 
 
 def _read(root: Path, source: Source, table: str | None) -> tuple[Iterator[Row], int, list[str]]:

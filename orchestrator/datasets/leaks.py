@@ -40,12 +40,11 @@ def copies(records: Records, one: Record, other: Record) -> np.ndarray:
         return copies(records, other, one)[:, ::-1]
     folder = "copies/" + digest(["copies", fingerprints.SAME_FRAME, one.folder, other.folder])
     if not records.find(folder):
-        left, right = (list(shards.read_listing(each)["fingerprint"]) for each in (one, other))
-        pairs = fingerprints.matches(left, None if one.folder == other.folder else right)
+        searched = [one] if one.folder == other.folder else [one, other]
+        pairs = fingerprints.matches(*(list(shards.read_listing(each)["fingerprint"]) for each in searched))
         attempt = Attempt(records.store, folder)
         shards.write_table(attempt, "pairs.parquet", pd.DataFrame(pairs, columns=["one", "other"]))
-        attempt.commit({"pairs": len(pairs)}, kind="copies", inputs={"one": one.folder, "other": other.folder})
-        records.refresh(folder)
+        records.commit(attempt, {"pairs": len(pairs)}, kind="copies", inputs={"one": one.folder, "other": other.folder})
     return shards.read_table(records[folder], "pairs.parquet").to_numpy()
 
 

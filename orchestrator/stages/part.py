@@ -29,6 +29,7 @@ class Part(Stage):
             shards.write_listing(attempt, rows)
             datasets = sorted({"/".join(shard.split("/")[:2]) for shard in rows["shard"].unique()})
             inputs = {f"dataset {number}": folder for number, folder in enumerate(datasets)}
-            attempt.commit({"images": len(rows)}, kind=cls.kind, name=name, settings=part.settings, inputs=inputs)
-            records.refresh(part.folder)
+            records.commit(
+                attempt, {"images": len(rows)}, kind=cls.kind, name=name, settings=part.settings, inputs=inputs
+            )
         return part
