@@ -18,7 +18,13 @@ from tests.runs.conftest import small_study
 
 
 def alive(processes):
-    return [each for each in psutil.wait_procs(processes, timeout=0)[1] if each.status() != psutil.STATUS_ZOMBIE]
+    """Those that still run, each with its command line. Any may end while it is looked at."""
+    commands = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                commands[process] = " ".join(process.cmdline())
+    return commands
 
 
 def stop_when(folder, pattern, stop):
@@ -34,7 +40,7 @@ def stop_when(folder, pattern, stop):
         listeners = {c.laddr.ip for c in psutil.net_connections() if c.pid in pids and c.status == psutil.CONN_LISTEN}
         stop(family)
     if run.returncode == -signal.SIGKILL:  # Ray's two agents take a minute to give up on their dead head
-        kill_all(each for each in alive(family) if "Agent" in " ".join(each.cmdline()))
+        kill_all(each for each, command in alive(family).items() if "Agent" in command)
     for _ in range(150):
         time.sleep(0.2 if alive(family) else 0)
     assert len(family) > 5
