@@ -1,6 +1,19 @@
+from contextlib import suppress
+
+import psutil
 import pytest
 
 from tests.helpers import generating, polyplab, write_study
+
+
+def alive(processes):
+    """Those that still run, each with its command line. Any may end while it is looked at."""
+    commands = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                commands[process] = " ".join(process.cmdline())
+    return commands
 
 
 def small_study(folder, source):

@@ -14,17 +14,7 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.helpers import POLYPLAB, polyplab
-from tests.runs.conftest import small_study
-
-
-def alive(processes):
-    """Those that still run, each with its command line. Any may end while it is looked at."""
-    commands = {}
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                commands[process] = " ".join(process.cmdline())
-    return commands
+from tests.runs.conftest import alive, small_study
 
 
 def stop_when(folder, pattern, stop):

@@ -21,6 +21,7 @@ from infra import shards
 from orchestrator import api
 from orchestrator.datasets import pictures
 from tests.helpers import POLYPLAB, frame, generating, planned, polyplab, save, write_study
+from tests.runs.conftest import alive
 from trainables.errors import UserError
 from trainables.examples import Examples
 
@@ -155,7 +156,7 @@ def test_ui_serves_the_runs_on_loopback_and_ends_with_the_command(folder):
         finally:
             ui.terminate()
     assert json.loads(answer)["experiment"]["name"] == "test"
-    assert not [each for each in psutil.wait_procs(family, timeout=30)[1] if each.status() != psutil.STATUS_ZOMBIE]
+    assert not alive(psutil.wait_procs(family, timeout=30)[1])
 
 
 @pytest.mark.parametrize(
