@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Run, RunTag
 
 SLOT, VERSION, CURRENT = "polyplab.slot", "polyplab.version", "current"
+SAMPLES = "samples"
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # the next sync is the retry
@@ -42,7 +43,7 @@ class Entry:
     parameters: dict[str, str]
     metrics: dict[str, float] = field(default_factory=dict)
     curves: str | None = None
-    """The folder of the stage whose curves it shows."""
+    """The folder of the stage whose curves and pictures it shows."""
     artifacts: dict[str, str] = field(default_factory=dict)
     """Paths in the store, each with a version of its content."""
 
@@ -175,18 +176,26 @@ class Mirror:
         run_id, now = run.info.run_id, int(time.time() * 1000)
 
         points = [Metric(k, value, now, 0) for k, value in entry.metrics.items() if run.data.metrics.get(k) != value]
-        for name, curve in (Progress.read(self._store, entry.curves).curves if entry.curves else {}).items():
+        progress = Progress.read(self._store, entry.curves) if entry.curves else Progress()
+        for name, curve in progress.curves.items():
             shown = {point.step for point in self._client.get_metric_history(run_id, name)}
             points += [Metric(name, value, now, int(step)) for step, value in curve.items() if int(step) not in shown]
         parameters = [Param(*pair) for pair in entry.parameters.items()]
         self._client.log_batch(run_id, points, parameters, _tags({CURRENT: "yes"}))
-        with tempfile.TemporaryDirectory() as folder:
-            for path in entry.artifacts:
-                copy = Path(folder, Path(path).name)
-                copy.write_bytes(self._store.require(path))
-                self._client.log_artifact(run_id, str(copy))
+        there = (
+            {Path(each.path).name for each in self._client.list_artifacts(run_id, SAMPLES)} if progress.pictures else ()
+        )
+        self._upload(run_id, [path for path in progress.pictures if Path(path).name not in there], SAMPLES)
+        self._upload(run_id, entry.artifacts, None)
         if entry.status == "RUNNING":
             self._client.update_run(run_id, entry.status)
         else:
             self._client.set_terminated(run_id, entry.status)
         self._client.set_tag(run_id, VERSION, version)  # last, so that a sync cut short is done again
+
+    def _upload(self, run_id: str, paths: Iterable[str], folder: str | None) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            for path in paths:
+                copy = Path(scratch, Path(path).name)
+                copy.write_bytes(self._store.require(path))
+                self._client.log_artifact(run_id, str(copy), folder)

@@ -3,6 +3,7 @@
 <kind>/<key>/<attempt>/...      what one attempt wrote
 <kind>/<key>/manifest.json      names the winning attempt; the stage exists once this does
 <kind>/<key>/progress.json      steps done, and curves so far
+<kind>/<key>/pictures/          samples along the way
 <kind>/<key>/checkpoint         the last training state, until the stage exists
 """
 
@@ -116,10 +117,11 @@ class Records:
 @dataclass
 class Progress:
     step: int = 0
-    steps: int = 0
     updated: float = 0.0
     curves: dict[str, dict[str, float]] = field(default_factory=dict)
     """By metric and step, so that a step which is trained again replaces its point."""
+    pictures: list[str] = field(default_factory=list)
+    """Their paths in the store."""
 
     @property
     def is_fresh(self) -> bool:

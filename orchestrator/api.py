@@ -7,17 +7,21 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from infra import mirror, shards
 from infra.records import Record, Records
 from infra.store import open_store
 from orchestrator import running
+from orchestrator.analysis import evaluating
 from orchestrator.analysis.caveats import caveats
-from orchestrator.datasets import exporting, inspection
+from orchestrator.datasets import exporting, inspection, pictures
 from orchestrator.datasets.drawn import draw_dataset
 from orchestrator.datasets.importing import Importer
 from orchestrator.handover import cards, generating, sets
 from orchestrator.mirroring import LiveMirror
-from orchestrator.plan import Plan, make_plan
+from orchestrator.plan import Plan
+from orchestrator.planning.replicate import make_plan
 from orchestrator.report.outputs import Outputs, gather, write_design, write_outputs
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
@@ -27,7 +31,7 @@ from trainables.errors import UserError, choices
 
 Location = str | Path | None
 QUIET = Watcher()
-DEMO_IMAGES = 400
+DEMO_IMAGES, MOST_STRIPS = 400, 100
 
 
 @dataclass(frozen=True)
@@ -111,11 +115,42 @@ def generate(
     exporting.refuse_occupied(folder)
     stream = sets.find_stream(plan, name)
     with tempfile.TemporaryDirectory() as scratch:
-        ids, sources = generating.sources_to_paint(plan, stream, masks, Path(scratch))
-        count = count or (len(ids) if masks else 16)
-        rows = generating.painted(plan, stream, ids, sources, count, keep_copies)
+        sources = generating.sources_to_paint(plan, stream, masks, Path(scratch))
+        count = count or (len(sources[0]) if sources and masks else 16)
+        rows = generating.painted(plan, stream, sources, count, keep_copies)
         written = exporting.export(rows, folder, "folder", cards.stream_card(plan, stream))
     return Written(written, count - written)
+
+
+def interpolate(plan: Plan, name: str, folder: Path, count: int | None = None, keep_copies: bool = False) -> Written:
+    """Write `interpolation.png`, with 4 strips unless `count` says otherwise."""
+    exporting.refuse_occupied(folder)
+    if (count := count or 4) > MOST_STRIPS:
+        raise UserError(f"One picture holds up to {MOST_STRIPS} strips. Lower --count.")
+    strips = generating.strips(plan, sets.find_stream(plan, name), count, keep_copies)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "interpolation.png").write_bytes(pictures.encode_image(np.vstack(strips)))
+    return Written(len(strips), count - len(strips))
+
+
+def evaluate(
+    predicted: Path,
+    truth: Path,
+    confidence: float | None = None,
+    metadata: Path | None = None,
+    curve: Path | None = None,
+) -> dict[str, float]:
+    """Score two folders of masks, or two COCO files. `metadata` slices the results, and `curve` is a CSV to write."""
+    for path in filter(None, (predicted, truth, metadata)):
+        if not path.exists():
+            raise UserError(f"{path} does not exist. Correct the path.")
+    if predicted.is_file() and truth.is_file() and truth.suffix.lower() == ".json":
+        return evaluating.of_coco_files(predicted, truth, confidence, metadata, curve)
+    if not (predicted.is_dir() and truth.is_dir()):
+        raise UserError("Name two folders of masks, or two COCO .json files: first the predictions, then the truth.")
+    if confidence is not None or curve:
+        raise UserError("--confidence and --curve are for boxes. Masks are cut at 0.5.")
+    return evaluating.of_mask_folders(predicted, truth, metadata)
 
 
 def ui(store: Location = None, port: int = 5000, watcher: Watcher = QUIET) -> int:

@@ -14,6 +14,7 @@ from infra.mirror import Entry, Mirror, explained, remember
 from infra.records import Progress
 from orchestrator.plan import Cell, Plan
 from orchestrator.report.outputs import Outputs
+from orchestrator.report.samples import prepared_pictures
 from orchestrator.stages.stage import Stage
 from search_spaces.study import Arm, GeneratedSet, Setting
 
@@ -25,13 +26,13 @@ def _metric(*parts: str) -> str:
     return "/".join(re.sub(r"[^\w\- ]", "_", part)[:80] for part in parts)
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+def _flat(settings: Mapping[str, Any]) -> dict[str, str]:
     flat = pd.json_normalize(dict(settings)).iloc[0]
-    return {f"{prefix}{name}": str(value) for name, value in flat.items()}
+    return {".".join(map(_metric, str(name).split("."))): str(value) for name, value in flat.items()}
 
 
 def _arm_parameters(setting: Setting, arm: Arm, cell: Cell) -> dict[str, str]:
-    generators = [each.generator_name for each in arm.additions if isinstance(each, GeneratedSet)]
+    generators = [each.generator.name for each in arm.additions if isinstance(each, GeneratedSet)]
     stated = arm.mixture.ratio if arm.mixture.count is None else arm.mixture.count / cell.real.count
     ratio = (1 if stated is None else stated) if cell.added else 0
     return {
@@ -51,7 +52,7 @@ class _Entries:
 
     def all(self) -> list[Entry]:
         unique: dict[str, Entry] = {}
-        for entry in (*self._generators(), *self._trials(), *self._summaries()):
+        for entry in (*self._generators(), *self._trials(), *self._annotations(), *self._summaries()):
             if entry:
                 unique.setdefault(entry.slot, entry)
         return list(unique.values())
@@ -70,13 +71,26 @@ class _Entries:
         return Entry(stage.key, stage.name, status, _flat(stage.settings) | parameters, metrics, stage.folder)
 
     def _generators(self) -> Iterator[Entry | None]:
+        for generator in self._plan.generators:
+            entry = self._training(generator, {"generator": generator.name, "kind": "generator"}, {})
+            pictures = [record.path(name) for record, name in prepared_pictures(self._plan, generator)]
+            yield entry and replace(entry, artifacts=dict.fromkeys(pictures, ""))
         for stream in self._plan.streams.values():
-            names = {"generator": stream.generator.name}
-            yield self._training(stream.generator, names | {"kind": "generator"}, {})
-            if self._plan.is_done(stream.block(0)):
-                sheet = self._outputs.sheets.get(stream.key) if self._outputs else None
-                parameters = _flat(stream.settings) | names | {"kind": "synthetic"}
-                yield Entry(stream.key, stream.name, "FINISHED", parameters, artifacts={sheet: ""} if sheet else {})
+            if all(map(self._plan.is_done, stream.first_blocks)):
+                yield self._set(stream, {"generator": stream.generator.name} | _flat(stream.settings), {})
+
+    def _set(self, stage: Stage, parameters: dict[str, str], metrics: dict[str, float]) -> Entry:
+        sheet = self._outputs.sheets.get(stage.key) if self._outputs else None
+        artifacts = {sheet: ""} if sheet else {}
+        return Entry(stage.key, stage.name, "FINISHED", {"kind": "synthetic"} | parameters, metrics, None, artifacts)
+
+    def _annotations(self) -> Iterator[Entry | None]:
+        for selection in self._plan.selections:
+            if teacher := selection.teacher:
+                yield self._training(teacher.trial, {"kind": "annotator"}, {})
+                if record := self._plan.records.find(selection.folder):
+                    shares = {_metric("kept", c): n["kept"] / n["drawn"] for c, n in record.facts["classes"].items()}
+                    yield self._set(selection, {"kind": "annotated", "annotator": teacher.trial.model.model}, shares)
 
     def _trials(self) -> Iterator[Entry | None]:
         for cell in self._plan.cells:

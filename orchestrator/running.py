@@ -16,7 +16,13 @@ from orchestrator.stages.stage import Stage
 from orchestrator.stages.trial import Trial
 from orchestrator.watching import Watcher
 
-BARS = {"block": "synthetic images", "trial": "trials", "scores": "scoring"}
+BARS = {
+    "prepared": "preparing",
+    "block": "synthetic images",
+    "annotate": "annotating",
+    "trial": "trials",
+    "scores": "scoring",
+}
 
 
 @dataclass(frozen=True)

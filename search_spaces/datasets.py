@@ -9,7 +9,6 @@ from trainables.settings import AnyCase, Names, Seed, Settings
 
 PARTS = ("train", "val", "test")
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Filter = dict[str, Names]
 """For each column, the values that pass."""
 
@@ -105,6 +104,10 @@ class Dataset(Source, Subset):
     """Match colours to the training part of the task's data set, or of the one named."""
 
     @property
+    def is_test_only(self) -> bool:
+        return self.split is not None and self.split.test == 1
+
+    @property
     def reading(self) -> Source:
         return Source.model_construct(**{name: getattr(self, name) for name in Source.model_fields})
 
@@ -114,3 +117,7 @@ class View(Subset):
 
     parents: Names = Field(alias="from", min_length=1)
     where: Filter = {}
+
+    @property
+    def is_test_only(self) -> bool:
+        return False

@@ -61,10 +61,13 @@ def _write_out_defaults(resolved: dict[str, Any], setting: Setting) -> None:
     entries: list[tuple[str, str, Any]] = [("datasets", name, each) for name, each in setting.datasets.items()]
     for each in setting.sets:
         if isinstance(each, GeneratedSet):
-            entries += [("synthetic", each.name, each.sampling), ("generators", each.generator_name, each.generator)]
+            entries += [
+                ("synthetic", each.name, each.sampling),
+                ("generators", each.generator.name, each.generator.model),
+            ]
     for section, name, settings in entries:
         if name in resolved[section] and not isinstance(settings, View):
-            resolved[section][name] = spelt_out(settings)
+            resolved[section][name] |= spelt_out(settings)
     # Arms that change the model would inherit another model's defaults.
     if setting.arms and not any({"model", "preset", "epochs"} & set(arm) for arm in resolved["arms"].values()):
         plain = [

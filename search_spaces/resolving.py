@@ -1,20 +1,14 @@
 """One setting of a study: its names checked, and each arm expanded over the grids that it depends on."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 from search_spaces import grids
 from search_spaces.datasets import Dataset, Source, View
 from search_spaces.document import Document, Place
-from search_spaces.schema import Mixture, Outline
-from search_spaces.study import Addition, Arm, BroughtSet, GeneratedSet, RealSet, Setting
-from trainables import registry
-from trainables.errors import choices
-from trainables.generators.settings import Generator
-from trainables.settings import UnknownKey
-from trainables.tasks.settings import Task
-
-Entry = dict[str, Any]
+from search_spaces.models import Entry, Models, picked, require
+from search_spaces.schema import Annotating, Mixture, Outline
+from search_spaces.study import Arm, BroughtSet, GeneratedSet, NamedGenerator, RealSet, Setting
+from trainables.generators.settings import MaskSampling
 
 
 class Resolver:
@@ -28,18 +22,24 @@ class Resolver:
             datasets[dataset] = self._dataset(dataset, entry, datasets)
         for clash in outline.synthetic.keys() & datasets.keys():
             self._document.fail(("synthetic", clash), "a data set has this name too. Rename one of them.")
-        trainable = [n for n, each in datasets.items() if not _is_test_only(each)]
-        self._train_on = (outline.task or {}).get("train_on") or (trainable[0] if len(trainable) == 1 else None)
+        trainable = [n for n, each in datasets.items() if not each.is_test_only]
+        train_on = (outline.task or {}).get("train_on") or (trainable[0] if len(trainable) == 1 else None)
+        self._models = Models(outline, self._document, train_on)
 
-        if outline.task is not None:
-            self._task(outline.task, ("task",))
-        for generator, entry in outline.generators.items():  # those that no set uses are checked too
-            for point, _ in grids.expand(entry, ("generators", generator), self._document):
-                self._generator(generator, point)
-        alone = [each for name in outline.synthetic for sets, _ in self._additions([name]) for each in sets]
-        entries = (outline.arms or {"real": {}}) if outline.task is not None else {}
-        arms = [arm for family, entry in entries.items() for arm in self._arms(family, entry)]
-        sets = [each for each in alone if not isinstance(each, RealSet)]
+        task = None if outline.task is None else self._models.task(outline.task, ("task",))
+        for generator in outline.generators:  # those that no set uses are checked too
+            lineage = self._models.lineage(generator, ("generators", generator))
+            for entries, chosen in grids.expand(lineage, ("generators",), self._document):
+                self._generator(generator, entries, chosen)
+        sets = [found[name] for name in outline.synthetic for found, _ in self._sets([name])]
+        arms = [arm for item in (outline.arms or {"real": {}}).items() if task for arm in self._arms(*item)]
+        for arm in arms:
+            if task and arm.task.main_metric != task.main_metric:
+                problem = (
+                    f"{arm.task.model} is judged by {arm.task.main_metric} and {task.model} by {task.main_metric}, so "
+                    "they cannot be compared. To run the study for both, put a grid on the task's `model`."
+                )
+                self._document.fail(("arms", arm.family, "model"), problem)
         return Setting(name, datasets, sets, arms, self._pairs(arms))
 
     def _dataset(self, name: str, entry: Entry, earlier: Collection[str]) -> Dataset | View:
@@ -52,84 +52,67 @@ class Resolver:
             self._require([dataset.match_histogram], self._outline.datasets, "data set", place)
         return dataset
 
-    def _model(self, entry: Entry, models: dict[str, str], place: Place) -> Any:
-        name = entry.get("model") and str(entry["model"]).lower()
-        with self._document.checking(*place, "model"):
-            kind = registry.find(name, models)
-        shared = {"image_size": self._outline.image_size, "train_on": self._train_on}
-        defaults = {key: value for key, value in shared.items() if value is not None}
-        with self._document.checking(*place):
-            model = kind.model_validate(defaults | entry | {"model": name})
-        if model.train_on is None:
-            self._document.fail(place, "say which data set it learns from, with `train_on`.")
-        self._require([model.train_on], self._outline.datasets, "data set", (*place, "train_on"))
-        return model
-
-    def _generator(self, name: str, entry: Entry) -> Generator:
-        return self._model(entry, registry.GENERATORS, ("generators", name))
-
-    def _task(self, entry: Entry, place: Place) -> Task:
-        if entry.get("steps") and entry.get("epochs"):
-            self._document.fail(place, "give `steps` or `epochs`, not both.")
-        task = self._model(entry, registry.TASKS, place)
-        self._require(task.test_on or (), self._outline.datasets, "data set", (*place, "test_on"))
-        return task
-
     def _arms(self, family: str, entry: Entry) -> Iterator[Arm]:
         place = ("arms", family)
         for point, own in grids.expand(entry, place, self._document):
+            mixing, rest = picked(point, Mixture.model_fields)
+            annotating, overrides = picked(rest, Annotating.model_fields)
             with self._document.checking(*place):
-                mixture = Mixture.model_validate({k: v for k, v in point.items() if k in Mixture.model_fields})
-            task = self._arm_task({k: v for k, v in point.items() if k not in Mixture.model_fields}, place)
+                mixture = Mixture.model_validate(mixing)
+            task = self._models.task(overrides, place)
             known = [*self._outline.synthetic, *self._outline.datasets]
             self._require(mixture.add, known, "synthetic set or data set", (*place, "add"))
             if task.train_on in mixture.add:
                 self._document.fail((*place, "add"), "the arm trains on this data set already. Remove it.")
-            for additions, upstream in self._additions(mixture.add):
+            if annotating and not self._outline.datasets.keys() & set(mixture.add):
+                problem = "on an arm, this is for an added data set. For a synthetic set, move it to that set."
+                self._document.fail((*place, min(annotating)), problem)
+            annotator = self._models.annotator(annotating, place)
+            for sets, upstream in self._sets([name for name in mixture.add if name in self._outline.synthetic]):
                 name = grids.named(family, grids.label(own, skip=2), grids.label(upstream, skip=1))
-                yield Arm(name, family, task, mixture, additions)
+                yield Arm(name, family, task, mixture, tuple(sets.get(n) or RealSet(n, annotator) for n in mixture.add))
 
-    def _arm_task(self, own: Entry, place: Place) -> Task:
-        shared = self._outline.task or {}
-        with self._document.checking(*place, "model"):
-            fields = registry.find(str(own.get("model", shared["model"])).lower(), registry.TASKS).model_fields
-        for key in own:
-            if key not in fields:
-                self._document.fail((*place, key), str(UnknownKey(key, [*Mixture.model_fields, *fields])))
-        replaced = {"steps", "epochs"} if {"steps", "epochs"} & own.keys() else set()
-        return self._task({k: v for k, v in shared.items() if k in fields and k not in replaced} | own, place)
-
-    def _additions(self, names: Sequence[str]) -> Iterator[tuple[tuple[Addition, ...], grids.Choices]]:
+    def _sets(self, names: Sequence[str]) -> Iterator[tuple[dict[str, GeneratedSet | BroughtSet], grids.Choices]]:
         """Sets that share a generator share its grid's value too."""
-        outline, document = self._outline, self._document
-        wanted = {name: outline.synthetic[name] for name in names if name in outline.synthetic}
-        for sets, of_sets in grids.expand(wanted, ("synthetic",), document):
-            used = {}
+        wanted = {name: self._outline.synthetic[name] for name in names}
+        for sets, of_sets in grids.expand(wanted, ("synthetic",), self._document):
+            used: Entry = {}
             for name, entry in sets.items():
                 if ("generator" in entry) == ("source" in entry):
-                    document.fail(("synthetic", name), "give either a `generator` or a `source`.")
+                    self._document.fail(("synthetic", name), "give either a `generator` or a `source`.")
                 if "generator" in entry:
-                    generator = str(entry["generator"])
-                    self._require([generator], outline.generators, "generator", ("synthetic", name, "generator"))
-                    used[generator] = outline.generators[generator]
-            for generators, of_generators in grids.expand(used, ("generators",), document):
+                    used |= self._models.lineage(str(entry["generator"]), ("synthetic", name, "generator"))
+            for generators, of_generators in grids.expand(used, ("generators",), self._document):
                 chosen = of_sets | of_generators
-                made = {name: self._set(name, entry, generators, chosen) for name, entry in sets.items()}
-                yield tuple(made.get(name) or RealSet(name) for name in names), chosen
+                yield {name: self._set(name, entry, generators, chosen) for name, entry in sets.items()}, chosen
 
-    def _set(self, name: str, entry: Entry, generators: Entry, chosen: grids.Choices) -> Addition:
-        parent = str(entry.get("generator"))
-        own = {place: value for place, value in chosen.items() if place[:2] == ("synthetic", name)}
-        inherited = {place: value for place, value in chosen.items() if place[:2] == ("generators", parent)}
-        full_name = grids.named(name, grids.label(own, skip=2), grids.label(inherited, skip=1))
-        with self._document.checking("synthetic", name):
-            if "source" in entry:
-                return BroughtSet(full_name, Source.model_validate(entry))
-            generator = self._generator(parent, generators[parent])
-            sampling = generator.sampling.model_validate({"masks": self._train_on or generator.train_on} | entry)
-            sampling.check(generator)
-        self._require([str(sampling.masks)], self._outline.datasets, "data set", ("synthetic", name, "masks"))
-        return GeneratedSet(full_name, sampling, grids.named(parent, grids.label(inherited, skip=2)), generator)
+    def _set(self, name: str, entry: Entry, generators: Entry, chosen: grids.Choices) -> GeneratedSet | BroughtSet:
+        place = ("synthetic", name)
+        annotating, entry = picked(entry, Annotating.model_fields)
+        annotator, own = self._models.annotator(annotating, place), _under(chosen, "synthetic", [name])
+        if "source" in entry:
+            with self._document.checking(*place):
+                return BroughtSet(grids.named(name, grids.label(own, skip=2)), annotator, Source.model_validate(entry))
+        lineage = self._models.lineage(str(entry["generator"]), place)
+        generator = self._generator(str(entry["generator"]), generators, chosen)
+        kind, default_masks = generator.model.sampling, self._models.train_on or generator.model.train_on
+        with self._document.checking(*place):
+            sampling = kind.model_validate(({"masks": default_masks} if issubclass(kind, MaskSampling) else {}) | entry)
+            sampling.check(generator.model)
+        if isinstance(sampling, MaskSampling):
+            self._require([str(sampling.masks)], self._outline.datasets, "data set", (*place, "masks"))
+            if annotating:
+                self._document.fail((*place, min(annotating)), "its samples come with their masks. Remove this key.")
+        labels = grids.label(own, skip=2), grids.label(_under(chosen, "generators", lineage), skip=1)
+        return GeneratedSet(grids.named(name, *labels), annotator, sampling, generator)
+
+    def _generator(self, name: str, entries: Entry, chosen: grids.Choices) -> NamedGenerator:
+        names = {}
+        for each in entries:
+            own, *earlier = self._models.lineage(each, ("generators", each))
+            labels = (grids.label(_under(chosen, "generators", n), skip=skip) for n, skip in (([own], 2), (earlier, 1)))
+            names[each] = grids.named(each, *labels)
+        return self._models.generator(name, entries, names)
 
     def _pairs(self, arms: list[Arm]) -> list[tuple[Arm, Arm]]:
         by_name: dict[str, list[Arm]] = {arm.name: [arm] for arm in arms}
@@ -148,10 +131,8 @@ class Resolver:
         return list(pairs.values())
 
     def _require(self, names: Sequence[str], known: Collection[str], kind: str, place: Place) -> None:
-        for name in names:
-            if name not in known:
-                self._document.fail(place, f"no {kind} is called '{name}'. {choices(name, known)}")
+        require(self._document, names, known, kind, place)
 
 
-def _is_test_only(dataset: Dataset | View) -> bool:
-    return isinstance(dataset, Dataset) and dataset.split is not None and dataset.split.test == 1
+def _under(chosen: grids.Choices, section: str, names: Collection[str]) -> grids.Choices:
+    return {place: value for place, value in chosen.items() if place[0] == section and place[1] in names}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from trainables.settings import AnyCase, Names, Seed, Settings
+from trainables.settings import AnyCase, ClassNames, Names, Seed, Settings, Share
 
 MAX_SEEDS = 1000
 
@@ -45,8 +45,26 @@ class Outline(Settings):
     arms: Section = {}
 
 
+class Keep(Settings):
+    """The least scores of a finding that is kept."""
+
+    confidence: Share | None = None
+    """The default is 0.8 for a segmenter, and a detector's own validation threshold."""
+    consistency: Share = 0.7
+
+
+class Annotating(Settings):
+    """How images get the masks or boxes that they lack: keys of a synthetic set, or of an arm that adds real ones."""
+
+    annotator: str | dict[str, Any] | None = None
+    """The arm whose model annotates, or keys that override the task's. The default is the task."""
+    keep: Keep = Keep()
+    no_polyp: ClassNames | None = None
+    """The classes that have no polyp. The default is those whose annotated images have none."""
+
+
 class Mixture(Settings):
-    """An arm's own keys. Its other keys override the task's."""
+    """An arm's own keys. Its other keys are those of `Annotating`, or override the task's."""
 
     add: Names = ()
     """Synthetic sets, or the training parts of data sets."""

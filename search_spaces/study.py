@@ -5,17 +5,42 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.datasets import Dataset, Source, View
-from search_spaces.schema import Mixture
+from search_spaces.schema import Keep, Mixture
 from trainables.generators.settings import Generator, Sampling
 from trainables.tasks.settings import Task
 
 
 @dataclass(frozen=True)
+class NamedGenerator:
+    name: str
+    model: Generator
+    start: "NamedGenerator | None"
+
+    @property
+    def lineage(self) -> list["NamedGenerator"]:
+        return [self, *(self.start.lineage if self.start else ())]
+
+    @property
+    def varies_by_seed(self) -> bool:
+        return any(each.model.per_seed for each in self.lineage)
+
+
+@dataclass(frozen=True)
+class Annotator:
+    """Who supplies the masks or boxes that an added set lacks, if it lacks any."""
+
+    task: Task | None
+    """None in a study with no task."""
+    keep: Keep
+    no_polyp: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
 class GeneratedSet:
     name: str
+    annotator: Annotator
     sampling: Sampling
-    generator_name: str
-    generator: Generator
+    generator: NamedGenerator
 
 
 @dataclass(frozen=True)
@@ -23,12 +48,14 @@ class BroughtSet:
     """Synthetic images that were made elsewhere."""
 
     name: str
+    annotator: Annotator
     source: Source
 
 
 @dataclass(frozen=True)
 class RealSet:
     name: str
+    annotator: Annotator
 
 
 Addition = GeneratedSet | BroughtSet | RealSet
@@ -57,8 +84,9 @@ class Setting:
 
     @property
     def trained_on(self) -> set[str | None]:
-        generators = [each.generator for each in self.sets if isinstance(each, GeneratedSet)]
-        return {model.train_on for model in (*generators, *(arm.task for arm in self.arms))}
+        generators = [g.model for each in self.sets if isinstance(each, GeneratedSet) for g in each.generator.lineage]
+        annotators = [each.annotator.task for arm in self.arms for each in arm.additions if each.annotator.task]
+        return {model.train_on for model in (*generators, *annotators, *(arm.task for arm in self.arms))}
 
 
 @dataclass(frozen=True)

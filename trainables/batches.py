@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from trainables.augment import augment
-from trainables.examples import Examples
-from trainables.randomness import Draws, shuffled_rows
+from trainables.examples import Examples, Union
+from trainables.randomness import Draws, batch_rows
 from trainables.run import Run
 
 GPU_SHARE_FOR_DATA = 0.1
@@ -19,12 +19,12 @@ class Batch(NamedTuple):
     images: Tensor
     """N × 3 × S × S in [0, 1]."""
     masks: Tensor
-    """N × 1 × S × S in {0, 1}."""
+    """N × 1 × S × S in {0, 1}, or N × 0 × S × S for examples that have none."""
 
 
 def _pack(examples: Examples, device: torch.device) -> Tensor:
-    packed = np.concatenate([examples.images, examples.masks[..., None] * np.uint8(255)], axis=-1)
-    return torch.from_numpy(packed).to(device, non_blocking=True)
+    masks = [] if examples.masks is None else [examples.masks[..., None] * np.uint8(255)]
+    return torch.from_numpy(np.concatenate([examples.images, *masks], axis=-1)).to(device, non_blocking=True)
 
 
 def _to_float(packed: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def _to_float(packed: Tensor) -> Tensor:
 
 
 def _split(pixels: Tensor) -> Batch:
-    return Batch(*(part.contiguous(memory_format=torch.channels_last) for part in pixels.split([3, 1], dim=1)))
+    return Batch(*(part.contiguous(memory_format=torch.channels_last) for part in pixels.tensor_split([3], dim=1)))
 
 
 def as_batch(examples: Examples, device: torch.device) -> Batch:
@@ -45,31 +45,40 @@ def in_order(examples: Examples, size: int, device: torch.device) -> Iterator[Ba
 
 
 class Batches:
-    """Training batches, drawn uniformly from the union of some sets."""
+    """Training batches, drawn uniformly from the union of some sets, in which each row counts `repeats` times."""
 
-    def __init__(self, sets: Sequence[Examples], size: int, augmentation: Collection[str], seed: int, run: Run) -> None:
+    def __init__(
+        self,
+        sets: Sequence[Examples],
+        size: int,
+        augmentation: Collection[str],
+        seed: int,
+        run: Run,
+        repeats: np.ndarray | int = 1,
+    ) -> None:
         self._sets, self._size, self._augmentation, self._seed, self._run = sets, size, augmentation, seed, run
-        self._starts = np.cumsum([0, *map(len, sets)])
+        self._union = Union(sets)
+        self._rows = np.arange(len(self._union)).repeat(repeats)
         self._on_gpu = torch.cat([_pack(each, run.device) for each in sets]) if self._fit_on_gpu() else None
 
     def _fit_on_gpu(self) -> bool:
         if self._run.device.type != "cuda":
             return False
         memory = torch.cuda.get_device_properties(self._run.device).total_memory
-        return sum(each.images.nbytes + each.masks.nbytes for each in self._sets) < GPU_SHARE_FOR_DATA * memory
+        return sum(each.images.nbytes for each in self._sets) * 4 / 3 < GPU_SHARE_FOR_DATA * memory
 
     def at(self, step: int) -> tuple[Batch, Draws]:
         """This worker's share of a step's batch, and the step's further random numbers."""
         draws = Draws(self._seed, step, self._size, self._run)
-        positions = range(step * self._size, (step + 1) * self._size)[draws.share]
-        packed = self._gather(shuffled_rows(positions, int(self._starts[-1]), self._seed))
+        packed = self._gather(self.rows(step)[draws.share])
         return _split(augment(_to_float(packed), self._augmentation, draws)), draws
+
+    def rows(self, step: int) -> np.ndarray:
+        """Those of the whole batch."""
+        return self._rows[batch_rows(step, self._size, len(self._rows), self._seed)]
 
     def _gather(self, rows: np.ndarray) -> Tensor:
         if self._on_gpu is not None:
             return self._on_gpu[torch.from_numpy(rows).to(self._run.device, non_blocking=True)]
-        owners = np.searchsorted(self._starts, rows, side="right") - 1
-        places = [(self._sets[owner], row - self._starts[owner]) for owner, row in zip(owners, rows, strict=True)]
-        images = np.stack([examples.images[row] for examples, row in places])
-        masks = np.stack([examples.masks[row] for examples, row in places])
-        return _pack(Examples(images, masks), self._run.device)
+        packed = [_pack(self._union[row], torch.device("cpu")) for row in rows]
+        return torch.cat(packed).to(self._run.device, non_blocking=True)

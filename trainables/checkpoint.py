@@ -1,15 +1,13 @@
-"""Training state and weights as safetensors, so that nothing is ever unpickled."""
+"""The whole state of a training, as one safetensors file."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from trainables.errors import ModelError
 from trainables.learner import Learner
+from trainables.weights import as_json, from_json, serialise
 
 Tensors = dict[str, Tensor]
 
@@ -21,6 +19,8 @@ class Counters:
     best_score: float | None = None
     stale_validations: int = 0
     plateau_factor: float = 1.0
+    loss_counts: dict[str, int] = field(default_factory=dict)
+    """How many steps each of the sums covers. A lazy regulariser skips most."""
 
 
 @dataclass
@@ -32,25 +32,12 @@ class LoopState:
     loss_sums: Tensors = field(default_factory=dict)
 
 
-def serialise(tensors: Mapping[str, Tensor]) -> bytes:
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise ModelError("Training diverged: the weights are no longer finite. Lower the learning rate.")
-    dense = torch.contiguous_format
-    return safetensors.torch.save({k: t.to("cpu", copy=True, memory_format=dense) for k, t in tensors.items()})
-
-
-def load_weights(network: nn.Module, weights: bytes) -> None:
-    """Weights that do not match the network are an error."""
-    network.load_state_dict(safetensors.torch.load(weights))
-
-
 def snapshot(learner: Learner, state: LoopState) -> bytes:
     sections = {"networks": learner.networks.state_dict(), "best": state.best_weights, "sums": state.loss_sums}
     for name, optimiser in learner.optimisers.items():
         sections |= {f"{name}.{index}": moments for index, moments in optimiser.state_dict()["state"].items()}
     tensors = {f"{section}/{key}": value for section, part in sections.items() for key, value in part.items()}
-    counters = torch.tensor(list(json.dumps(asdict(state.counters)).encode()), dtype=torch.uint8)
-    return serialise(tensors | {"loop/counters": counters})
+    return serialise(tensors | {"loop/counters": from_json(asdict(state.counters))})
 
 
 def restore(learner: Learner, checkpoint: bytes, device: torch.device) -> LoopState:
@@ -67,7 +54,7 @@ def restore(learner: Learner, checkpoint: bytes, device: torch.device) -> LoopSt
             if (saved := sections.get(f"{name}.{index}"))
         }
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
-    counters = Counters(**json.loads(sections["loop"]["counters"].numpy().tobytes()))
+    counters = Counters(**as_json(sections["loop"]["counters"]))
     return LoopState(counters, sections["best"], {k: total.to(device) for k, total in sections["sums"].items()})
 
 

@@ -30,6 +30,16 @@ def average_in_graph(value: Tensor) -> Tensor:
     return value if _alone() else average(value) + (value - value.detach())
 
 
+def gathered(rows: Tensor, count: int) -> Tensor:
+    """All `count` rows, of which each worker holds every Nth."""
+    if _alone():
+        return rows
+    whole = rows.new_zeros(count, *rows.shape[1:])
+    whole[dist.get_rank() :: dist.get_world_size()] = rows
+    dist.all_reduce(whole)
+    return whole
+
+
 def average_gradients(parameters: Iterable[Tensor]) -> None:
     """One exchange for a whole phase. Unlike DDP, this needs no care around alternating GAN phases."""
     if _alone():

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from trainables.devices import mixed_precision
 from trainables.distributed import average, average_gradients
 from trainables.examples import Examples
 from trainables.run import Run
+from trainables.weights import load_weights
 
 
 class Learner(ABC):
@@ -31,19 +33,37 @@ class Learner(ABC):
         """Train on the batch of this step, counted from 0, and return the losses by name."""
 
     @abstractmethod
-    def validate(self) -> float:
-        """The validation metric, the same on all workers."""
+    def validate(self) -> dict[str, float]:
+        """The validation metric and any others, the same on all workers."""
+
+    def start_from(self, weights: bytes) -> None:
+        """Take over an earlier training's product."""
+        load_weights(self.product, weights)
+
+    def picture(self) -> np.ndarray | None:
+        """What to show at a validation."""
+        return None
+
+    def warnings(self) -> list[str]:
+        """What a reader of the report should know about the finished training."""
+        return []
 
 
 def adam(parameters: Iterable[Tensor], rate: float, betas: tuple[float, float]) -> torch.optim.Optimizer:
     return torch.optim.Adam(parameters, lr=rate, betas=betas, fused=True)
 
 
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    """One phase: backward, exchange, update. Workers that were equal stay equal."""
+def descend(
+    optimiser: torch.optim.Optimizer, losses: Iterable[Tensor], tame: Callable[[list[Tensor]], object] | None = None
+) -> None:
+    """One phase: backward through each loss in turn, exchange, update. Workers that were equal stay equal."""
     optimiser.zero_grad()
-    loss.backward()
-    average_gradients(parameter for group in optimiser.param_groups for parameter in group["params"])
+    for loss in losses:
+        loss.backward()
+    parameters = [each for group in optimiser.param_groups for each in group["params"] if each.grad is not None]
+    average_gradients(parameters)
+    if tame:
+        tame(parameters)
     optimiser.step()
 
 

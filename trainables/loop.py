@@ -16,9 +16,11 @@ from trainables.learner import Learner
 from trainables.randomness import seed_layers
 from trainables.run import Run
 from trainables.settings import Model
+from trainables.weights import serialise
 
 CURVE_POINTS = 100
 PLATEAU_VALIDATIONS = 5
+LAST_LINEAR_RATE = 0.01
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def fit(build: Callable[[], Learner], model: Model, seed: int, run: Run, start: 
     torch.manual_seed(seed)
     learner = build()
     if start:
-        checkpoint.load_weights(learner.product, start)
+        learner.start_from(start)
     saved = run.restore()
     state = checkpoint.restore(learner, saved, run.device) if saved else LoopState()
     del saved
@@ -46,11 +48,12 @@ def fit(build: Callable[[], Learner], model: Model, seed: int, run: Run, start: 
         seed_layers(seed, counters.step, run.rank)
         for name, loss in learner.step(counters.step).items():
             state.loss_sums[name] = state.loss_sums.get(name, 0) + loss.detach().float()
+            counters.loss_counts[name] = counters.loss_counts.get(name, 0) + 1
         counters.step += 1
 
-        metrics = _mean_losses(state, log_interval) if counters.step % log_interval == 0 else {}
+        metrics = _mean_losses(state) if counters.step % log_interval == 0 else {}
         if counters.step % model.validation_interval == 0 or counters.step == model.steps:
-            metrics[learner.validation_metric] = _validate(learner, model, state)
+            metrics |= _validate(learner, model, state, run)
         if not all(map(math.isfinite, metrics.values())):
             raise ModelError(f"Training diverged by step {counters.step}: {metrics}. Lower the learning rate.")
         run.log(counters.step, metrics)
@@ -61,29 +64,35 @@ def fit(build: Callable[[], Learner], model: Model, seed: int, run: Run, start: 
         "kept_step": counters.best_step if state.best_weights else counters.step,
         f"best_{learner.validation_metric}": counters.best_score,
         "parameters": sum(parameter.numel() for parameter in learner.product.parameters()),
+        "warnings": learner.warnings(),
     }
-    return Trained(checkpoint.serialise(state.best_weights or learner.product.state_dict()), facts)
+    return Trained(serialise(state.best_weights or learner.product.state_dict()), facts)
 
 
 def _rate_factor(model: Model, counters: Counters) -> float:
+    if model.schedule == "linear":
+        return 1 - (1 - LAST_LINEAR_RATE) * counters.step / model.steps
     if model.schedule == "cosine":
         return (1 + math.cos(math.pi * counters.step / model.steps)) / 2
     return counters.plateau_factor if model.schedule == "plateau" else 1.0
 
 
-def _mean_losses(state: LoopState, steps: int) -> dict[str, float]:
+def _mean_losses(state: LoopState) -> dict[str, float]:
     """Sums stay on the device until here, so that other steps do not wait for it."""
     names = sorted(state.loss_sums)
-    means = average(torch.stack([state.loss_sums.pop(name) for name in names])) / steps
-    return dict(zip(names, means.tolist(), strict=True))
+    sums = average(torch.stack([state.loss_sums.pop(name) for name in names])).tolist()
+    return {name: total / state.counters.loss_counts.pop(name) for name, total in zip(names, sums, strict=True)}
 
 
-def _validate(learner: Learner, model: Model, state: LoopState) -> float:
+def _validate(learner: Learner, model: Model, state: LoopState, run: Run) -> dict[str, float]:
     learner.networks.eval()
     with torch.no_grad():
-        score = learner.validate()
+        scores = learner.validate()
+        if run.rank == 0 and (picture := learner.picture()) is not None:
+            run.show(state.counters.step, picture)
     learner.networks.train()
 
+    score = scores[learner.validation_metric]
     counters, sign = state.counters, 1 if learner.higher_is_better else -1
     if counters.best_score is None or sign * score > sign * counters.best_score:
         counters.best_score, counters.best_step, counters.stale_validations = score, counters.step, 0
@@ -93,4 +102,4 @@ def _validate(learner: Learner, model: Model, state: LoopState) -> float:
         counters.stale_validations += 1
         if counters.stale_validations % PLATEAU_VALIDATIONS == 0:
             counters.plateau_factor /= 2
-    return score
+    return scores

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trainables.run import Run
 
-ORDER, STEP, LAYERS, SAMPLE = range(4)
+ORDER, STEP, LAYERS, SAMPLE, IMAGE = range(5)
 """Independent streams under one seed."""
 
 
@@ -22,27 +22,44 @@ def shuffled_rows(positions: range, count: int, seed: int) -> np.ndarray:
     return np.array([_permutation(seed, position // count, count)[position % count] for position in positions])
 
 
+def batch_rows(step: int, batch: int, count: int, seed: int) -> np.ndarray:
+    return shuffled_rows(range(step * batch, (step + 1) * batch), count, seed)
+
+
+def derived_seed(*parts: int) -> int:
+    """For libraries whose generators take one number."""
+    return int(np.random.SeedSequence(parts).generate_state(1)[0])
+
+
 def seed_layers(seed: int, step: int, rank: int) -> None:
     """Seed what draws from torch's own generator, such as dropout."""
-    torch.manual_seed(int(np.random.SeedSequence([seed, LAYERS, step, rank]).generate_state(1)[0]))
+    torch.manual_seed(derived_seed(seed, LAYERS, step, rank))
 
 
 class Draws:
     """One step's random numbers: drawn for the whole batch, cut to this worker's share."""
 
     def __init__(self, seed: int, step: int, batch: int, run: Run) -> None:
-        self._generator = np.random.default_rng([seed, STEP, step])
+        self.generator = np.random.default_rng([seed, STEP, step])
         self._batch, self._device = batch, run.device
         size = batch // run.world_size
         self.share = slice(run.rank * size, (run.rank + 1) * size)
 
     def uniform(self, count: int) -> Tensor:
         """`count` values in [-1, 1) for each image."""
-        return self._mine(self._generator.uniform(-1, 1, (self._batch, count)))
+        return self.mine(self.generator.uniform(-1, 1, (self._batch, count)))
 
     def normal(self, count: int) -> Tensor:
-        return self._mine(self._generator.standard_normal((self._batch, count)))
+        return self.mine(self.generator.standard_normal((self._batch, count)))
 
-    def _mine(self, values: np.ndarray) -> Tensor:
+    def noise(self, count: int) -> Tensor:
+        """As `normal`, for more values than the host could draw in time. They differ between CPU and GPU."""
+        seeds, source = self.generator.integers(2**63, size=self._batch)[self.share], torch.Generator(self._device)
+        return torch.stack(
+            [torch.randn(count, generator=source.manual_seed(int(s)), device=self._device) for s in seeds]
+        )
+
+    def mine(self, values: np.ndarray) -> Tensor:
+        """This worker's share of values that were drawn from `generator` for the whole batch."""
         mine = torch.tensor(values[self.share], dtype=torch.get_default_dtype())
         return mine.to(self._device, non_blocking=True)

@@ -7,10 +7,13 @@ from trainables.errors import choices
 
 GENERATORS = {
     "fcvgan": "trainables.generators.fcvgan.settings:Fcvgan",
+    "stylegan2": "trainables.generators.stylegan.settings:Stylegan2",
+    "stylegan3": "trainables.generators.stylegan.settings:Stylegan3",
 }
 TASKS = {
     "unetpp": "trainables.tasks.segmentation.settings:UnetPlusPlus",
     "smp": "trainables.tasks.segmentation.settings:Smp",
+    "yolo": "trainables.tasks.detection.settings:Yolo",
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
 import torch
 
 
@@ -16,6 +17,9 @@ class Run(Protocol):
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         """Note that `step` steps are done. Called after each one, mostly with no metrics."""
+
+    def show(self, step: int, picture: np.ndarray) -> None:
+        """Keep an RGB picture of how far training has come."""
 
     def save(self, snapshot: Callable[[], bytes]) -> None:
         """Offered after each step: the run decides when a checkpoint is worth its cost."""
@@ -32,10 +36,14 @@ class LocalRun:
     rank: int = 0
     world_size: int = 1
     curves: dict[str, dict[int, float]] = field(default_factory=dict)
+    pictures: dict[int, np.ndarray] = field(default_factory=dict)
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():
             self.curves.setdefault(name, {})[step] = value
+
+    def show(self, step: int, picture: np.ndarray) -> None:
+        self.pictures[step] = picture
 
     def save(self, snapshot: Callable[[], bytes]) -> None:
         pass

@@ -1,10 +1,17 @@
 """Settings that all models share. No settings module imports torch, so planning stays quick."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 
 from trainables.errors import choices
+from trainables.examples import Annotation, Examples
+
+if TYPE_CHECKING:
+    import torch
 
 
 def _lowered(value: Any) -> Any:
@@ -18,7 +25,11 @@ def listed(value: Any) -> Any:
 
 AnyCase = BeforeValidator(_lowered)
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+ClassName = Annotated[str, AnyCase]
+ClassNames = Annotated[tuple[ClassName, ...], BeforeValidator(listed)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Schedule = Annotated[Literal["constant", "linear", "cosine", "plateau"], AnyCase]
+Share = Annotated[float, Field(ge=0, le=1)]
 ImageSize = Annotated[int, Field(ge=32, le=2048, multiple_of=32)]
 
 
@@ -58,15 +69,30 @@ class Settings(BaseModel):
             raise ValueError(f"unknown preset '{preset}'. {choices(preset, cls.presets)}")
         return cls.presets[preset] | given
 
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())  # pydantic's own cannot hash a setting that is a mapping
+
     def identity(self) -> dict[str, Any]:
         """What a stage's key hashes. Unset values are left out, so a new optional setting keeps old keys."""
         return self.model_dump(mode="json", exclude=set(self.outside_key), exclude_none=True)
+
+
+class Preparation(Settings, ABC):
+    """Work on the training images that precedes training. It is stored once, for all models that ask for it."""
+
+    image_size: int
+
+    @abstractmethod
+    def prepare(self, train: Examples, device: torch.device) -> dict[str, bytes]:
+        """Files by name. The learner gets them all, and the report shows those that end in `.png`."""
 
 
 class Model(Settings):
     """Anything that the shared loop trains."""
 
     outside_key = frozenset({"preset", "train_on", "cpus", "gpus"})
+    needs: ClassVar[Annotation | None]
+    """What each of its training images must have."""
 
     model: str
     preset: str | None = None
@@ -78,8 +104,8 @@ class Model(Settings):
     """Optimiser steps. The default is about 150 epochs of Kvasir-SEG."""
     batch: Annotated[int, Field(ge=2)] = 16
     """Images in a step, over all workers."""
-    schedule: Annotated[Literal["constant", "cosine", "plateau"], AnyCase] = "constant"
-    """How the learning rate falls. `plateau` halves it after five validations without a new best."""
+    schedule: Schedule = "constant"
+    """`linear` ends at a hundredth. `plateau` halves it after five validations with no new best."""
     validate_every: PositiveInt | None = None
     """Steps between validations. The default is 50, or a 150th of `steps` if that is more."""
     patience: PositiveInt | None = None
@@ -88,7 +114,7 @@ class Model(Settings):
     """Which weights to keep: the best on validation data, or the last."""
     cpus: PositiveInt = 1
     """Cores, and threads, for each worker or trial."""
-    gpus: Annotated[float, Field(ge=0, le=1)] | None = None
+    gpus: Share | None = None
     """The share of a GPU for each worker or trial. The default is 1 where there are GPUs."""
 
     @property

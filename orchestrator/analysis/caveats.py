@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a study's verdicts. Known before anything is trained."""
+"""What a reader must know before trusting a study's verdicts. Most is known before any training."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,13 +6,13 @@ from functools import cache
 
 from infra import shards
 from orchestrator.plan import Cell, Plan
-from orchestrator.stages.synthetic import Selection
+from orchestrator.stages.synthetic import Stream
 from search_spaces.datasets import Dataset
 from search_spaces.study import BroughtSet
 
 
 def caveats(plan: Plan) -> list[str]:
-    return list(dict.fromkeys([*_of_design(plan), *_of_pairs(plan), *_of_sets(plan), *plan.notes]))
+    return list(dict.fromkeys([*_of_design(plan), *_of_pairs(plan), *_of_sets(plan), *_of_training(plan), *plan.notes]))
 
 
 def _of_design(plan: Plan) -> Iterator[str]:
@@ -37,7 +37,7 @@ def _of_sets(plan: Plan) -> Iterator[str]:
                         f"{each.name} was made elsewhere. It was checked for copies of validation and test images, "
                         "but polyplab cannot tell what its generator was trained on."
                     )
-    uses = [(cell, each.stream) for cell in plan.cells for each in cell.added if isinstance(each, Selection)]
+    uses = [(cell, stream) for cell in plan.cells for stream in cell.streams]
     seeds_served = defaultdict(set)
     for cell, stream in uses:
         seeds_served[stream.generator.key].add(cell.seed)
@@ -51,6 +51,21 @@ def _of_sets(plan: Plan) -> Iterator[str]:
                 f"One trained generator ({stream.generator.name}) serves all seeds, so the intervals leave out "
                 "the luck of its training. `per_seed: true` includes it."
             )
+
+
+def _of_training(plan: Plan) -> Iterator[str]:
+    for selection in plan.selections:
+        if teacher := selection.teacher:
+            annotator = teacher.trial
+            yield (
+                f"{selection.source.name} is model-labelled, by {annotator.model.model} trained on "
+                f"{annotator.train[0].name}. Part of any gain may be that annotator's teaching."
+            )
+            if (record := plan.records.find(selection.folder)) and record.facts["images"] < selection.count:
+                yield f"The annotator kept only {record.facts['images']} images for {selection.name}."
+    for generator in plan.generators:
+        if record := plan.records.find(generator.folder):
+            yield from (f"{generator.name}: {warning}" for warning in record.facts["warnings"])
 
 
 def _of_pairs(plan: Plan) -> Iterator[str]:
@@ -71,11 +86,12 @@ def _of_pairs(plan: Plan) -> Iterator[str]:
                 yield "Trials may stop early (`patience`), so arms can differ in the steps that they really took."
             if arm.scores.keys() != reference.scores.keys():
                 yield f"{names[0]} and {names[1]} are compared only on the test sets that both are scored on."
-            for stream in (each.stream for each in arm.added if isinstance(each, Selection)):
-                for part in {part.key: part for part in (stream.generator.train, stream.masks)}.values():
+            for selection in arm.selections:
+                source, taught = selection.source, selection.teacher.trial.train if selection.teacher else ()
+                for part in (*(source.real_parts if isinstance(source, Stream) else ()), *taught):
                     if unseen := len(images(part.folder) - images(reference.real.folder)):
                         yield (
-                            f"{stream.name} draws on {unseen} real images of {part.name} that {names[1]} lacks. "
+                            f"{source.name} draws on {unseen} real images of {part.name} that {names[1]} lacks. "
                             "A gain may come from them, and not from synthesis."
                         )
 

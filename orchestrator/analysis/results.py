@@ -2,17 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from infra import shards
+from orchestrator.analysis.evidence import Evidence
 from orchestrator.analysis.interval import ALPHA, Estimate, over_seeds, over_seeds_and_groups
 from orchestrator.plan import Cell, Plan
-from orchestrator.stages.trial import RECORDS
-from trainables.metrics.masks import per_image
 
 RESULT_COLUMNS = ["setting", "arm", "seed", "test_set", "metric", "value"]
 COMPARISON_COLUMNS = [
@@ -24,7 +22,7 @@ COMPARISON_COLUMNS = [
 def results(plan: Plan) -> pd.DataFrame:
     rows = [
         (cell.setting.name, cell.arm.name, cell.seed, test, metric, value, cell.fold)
-        for cells in _by_arm(plan).values()
+        for cells in by_arm(plan).values()
         for cell in cells
         for test, scores in cell.scores.items()
         if (record := plan.records.find(scores.folder))
@@ -32,6 +30,11 @@ def results(plan: Plan) -> pd.DataFrame:
     ]
     table = pd.DataFrame(rows, columns=[*RESULT_COLUMNS, "fold"])
     return table if plan.study.folds else table[RESULT_COLUMNS]
+
+
+def on_main_metric(plan: Plan, table: pd.DataFrame) -> pd.DataFrame:
+    metrics = {cell.setting.name: cell.arm.task.main_metric for cell in plan.cells}
+    return table[table["metric"] == table["setting"].map(metrics)]
 
 
 def splits(plan: Plan) -> pd.DataFrame:
@@ -46,7 +49,7 @@ def splits(plan: Plan) -> pd.DataFrame:
     return table[["dataset", "id", "group", "split", "reason", *varying]]
 
 
-def _by_arm(plan: Plan) -> dict[tuple[str, str], list[Cell]]:
+def by_arm(plan: Plan) -> dict[tuple[str, str], list[Cell]]:
     cells = defaultdict(list)
     for cell in plan.cells:
         cells[cell.setting.name, cell.arm.name].append(cell)
@@ -55,7 +58,7 @@ def _by_arm(plan: Plan) -> dict[tuple[str, str], list[Cell]]:
 
 def _planned(plan: Plan) -> Iterator[tuple[str, list[tuple[Cell, Cell]]]]:
     """Each comparison's test set, and its cells paired by seed."""
-    cells = _by_arm(plan)
+    cells = by_arm(plan)
     for setting in plan.study.settings:
         for arm, reference in setting.pairs:
             pairs = list(zip(cells[setting.name, arm.name], cells[setting.name, reference.name], strict=True))
@@ -64,35 +67,26 @@ def _planned(plan: Plan) -> Iterator[tuple[str, list[tuple[Cell, Cell]]]]:
 
 def comparisons(plan: Plan) -> pd.DataFrame:
     """Bonferroni-corrected over all that the study plans, finished or not, on the task's main metric."""
-
-    @cache
-    def scores(folder: str, metric: str) -> np.ndarray:
-        return per_image(shards.read_table(plan.records[folder], RECORDS))[metric]
-
-    planned, rows = list(_planned(plan)), []
+    planned, rows, evidence = list(_planned(plan)), [], Evidence(plan)
     for test, pairs in planned:
-        finished = [pair for pair in pairs if all(plan.is_done(cell.scores[test]) for cell in pair)]
+        finished = [pair for pair in pairs if all(evidence.main_score(cell, test) is not None for cell in pair)]
         if finished:
             arm, reference = finished[0]
-            metric = arm.arm.task.main_metric
-            differences = [
-                scores(a.scores[test].folder, metric) - scores(b.scores[test].folder, metric) for a, b in finished
-            ]
             names = {"setting": arm.setting.name, "arm": arm.arm.name, "reference": reference.arm.name}
-            estimate = _estimate(plan, test, [cell for cell, _ in finished], differences)
-            rows.append(
-                names | {"test_set": test, "metric": metric, "seeds": len(finished)} | judge(estimate, len(planned))
-            )
+            about = {"test_set": test, "metric": arm.arm.task.main_metric, "seeds": len(finished)}
+            rows.append(names | about | judge(_estimate(plan, evidence, test, finished), len(planned)))
     return pd.DataFrame(rows, columns=COMPARISON_COLUMNS)
 
 
-def _estimate(plan: Plan, test: str, cells: list[Cell], differences: list[np.ndarray]) -> Estimate:
+def _estimate(plan: Plan, evidence: Evidence, test: str, pairs: list[tuple[Cell, Cell]]) -> Estimate:
     overlap = 1 / (plan.study.folds - 1) if plan.study.folds else 0
-    if len({cell.scores[test].part.key for cell in cells}) > 1:  # each fold has test patients of its own
-        return over_seeds(np.array([each.mean() for each in differences]), overlap)
-    name, split = (str(cells[0].arm.task.train_on), "val") if plan.validation_only else (test, "test")
-    groups = cells[0].catalogue.rows(name, split)["unit"].to_numpy(str)
-    return over_seeds_and_groups(np.stack(differences), groups, overlap)
+    scores = np.array([[evidence.main_score(cell, test) for cell in pair] for pair in pairs])
+    by_seed = over_seeds(scores[:, 0] - scores[:, 1], overlap)
+    if len({cell.scores[test].part.key for cell, _ in pairs}) > 1:  # each fold has test patients of its own
+        return by_seed
+    differences = np.stack([evidence.contributions(a, test)[0] - evidence.contributions(b, test)[0] for a, b in pairs])
+    groups = evidence.contributions(pairs[0][0], test)[1]
+    return replace(over_seeds_and_groups(differences, groups, overlap), difference=by_seed.difference)
 
 
 def judge(estimate: Estimate, comparisons: int) -> dict[str, Any]:

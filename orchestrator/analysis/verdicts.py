@@ -4,7 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-METRIC_NAMES = {"dice": "Dice", "iou": "IoU"}
+import pandas as pd
+
+METRIC_NAMES = {"dice": "Dice", "iou": "IoU", "map50": "mAP50"}
+
+
+def metric_names(table: pd.DataFrame) -> str:
+    """Usually one. A grid on the task's model can bring two."""
+    return " or ".join(METRIC_NAMES.get(metric, metric) for metric in table["metric"].unique())
 
 
 def points(value: float) -> str:

@@ -109,6 +109,7 @@ def generate(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("generated"),
     masks: Annotated[Path | None, typer.Option(help="A mask, or a folder of them. Default: the set's own.")] = None,
     count: Annotated[int | None, typer.Option(min=1, help="Default: one for each of --masks, or else 16.")] = None,
+    strip: Annotated[bool, typer.Option("--strip", help="Write one picture of interpolations instead.")] = False,
     keep_copies: KeepCopies = False,
     overrides: Overrides = None,
     store: StoreUri = None,
@@ -120,7 +121,36 @@ def generate(
     if not (named := study_and_set(target)):
         raise UserError(f"'{target}' does not name a set. Write it as STUDY:SET, such as study.yaml:prior.")
     planned = api.plan(named[0], store, overrides or ())
-    printing.written(api.generate(planned, named[1], out, count, masks, keep_copies), out)
+    if strip and masks:
+        raise UserError("A strip follows no masks. Remove --masks or --strip.")
+    if strip:
+        printing.written(
+            api.interpolate(planned, named[1], out, count, keep_copies), out / "interpolation.png", "strips"
+        )
+    else:
+        printing.written(api.generate(planned, named[1], out, count, masks, keep_copies), out)
+
+
+@app.command()
+def evaluate(
+    predicted: Annotated[Path, typer.Argument(metavar="PREDICTED", help="A folder of masks, or COCO results.")],
+    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A folder of masks, or a COCO file.")],
+    confidence: Annotated[
+        float | None, typer.Option(min=0, max=1, help="For boxes: choose it on validation data. Default: 0.25.")
+    ] = None,
+    metadata: Annotated[Path | None, typer.Option(metavar="CSV", help="Also score by each of its columns.")] = None,
+    curve: Annotated[Path | None, typer.Option(metavar="CSV", help="For boxes: write precision and recall.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score any model's masks or boxes as studies do."""
+    from orchestrator import api
+    from orchestrator.cli import printing
+
+    metrics = api.evaluate(predicted, truth, confidence, metadata, curve)
+    if as_json:
+        print(json.dumps(metrics, indent=1))
+    else:
+        printing.metrics(metrics)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.analysis.verdicts import sentence
+from orchestrator.analysis.verdicts import metric_names, sentence
 from orchestrator.api import Written
 from orchestrator.cli.terminal import console
 from orchestrator.report.outputs import Outputs
@@ -57,10 +57,9 @@ def status(stages: list[StageStatus]) -> None:
 
 def outputs(shown: Outputs) -> None:
     _warnings(shown.caveats)
-    main = shown.results[shown.results["metric"] == shown.results["metric"].iloc[0]] if len(shown.results) else None
-    if main is not None:
+    if len(main := shown.main_results):
         means = main.pivot_table("value", ["setting", "arm"], "test_set", sort=False)
-        table = _table(f"mean {main['metric'].iloc[0]}", *means.columns)
+        table = _table(f"mean {metric_names(main)}", *means.columns)
         for names, values in zip(means.index, means.to_numpy(), strict=True):
             table.add_row(Text(" ".join(names).strip()), *(f"{value:.3f}" for value in values))
         console().print("", table, "", soft_wrap=False)
@@ -93,8 +92,15 @@ def inspection(found: dict[str, Any]) -> None:
     _warnings(found["warnings"] + copies[:MOST_ROWS] + more)
 
 
-def written(result: Written, folder: object) -> None:
+def metrics(values: dict[str, float]) -> None:
+    table = _table("metric", "value")
+    for name, value in values.items():
+        table.add_row(Text(name), f"{value:.4f}".removesuffix(".0000" if value > 1 else ""))
+    console().print(table)
+
+
+def written(result: Written, folder: object, kind: str = "images") -> None:
     left_out = (
         f" {result.left_out} were left out as near copies of real images, or unusable." if result.left_out else ""
     )
-    console().print(f"Wrote {result.images} images to {folder}.{left_out}")
+    console().print(f"Wrote {result.images} {kind} to {folder}.{left_out}")

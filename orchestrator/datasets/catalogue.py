@@ -17,8 +17,18 @@ from orchestrator.watching import Watcher
 from search_spaces.datasets import Dataset, View
 from search_spaces.study import BroughtSet, Setting
 from trainables.errors import UserError
+from trainables.examples import Annotation
 
 PART_NAMES = {"train": "training", "val": "validation", "test": "test"}
+LACKS = {
+    "mask": ("masks", "Use data with masks or outlines, or a detector such as `model: yolo`."),
+    "boxes": ("boxes", "Use data with boxes or masks."),
+}
+
+
+def having(rows: pd.DataFrame, needs: Annotation | None) -> pd.Series:
+    """Which rows have it. Every mask has its boxes too."""
+    return rows[{"mask": "polyp_share", "boxes": "boxes", None: "id"}[needs]].notna()
 
 
 @contextmanager
@@ -33,7 +43,8 @@ class Catalogue:
     def __init__(self, setting: Setting, fold: int, importer: Importer, watcher: Watcher) -> None:
         self.warnings: list[str] = []
         self._setting, self._records = setting, importer.records
-        self._parts: dict[tuple[str, str, int | None], Part] = {}
+        self._parts: dict[tuple[str, str, Annotation | None], Part] = {}
+        self._offers: dict[tuple[str, Annotation, int], tuple[Part | None, Part | None]] = {}
         self._datasets = {name: each for name, each in setting.datasets.items() if isinstance(each, Dataset)}
 
         members: list[Member] = []
@@ -54,11 +65,12 @@ class Catalogue:
         self._make_views()
         self._match_colours(watcher)
 
-    def has(self, name: str, split: str) -> bool:
-        return bool((self.tables[name]["split"] == split).any())
+    def has(self, name: str, split: str, needs: Annotation | None = None) -> bool:
+        table = self.tables[name]
+        return bool(((table["split"] == split) & having(table, needs)).any())
 
-    def rows(self, name: str, split: str) -> pd.DataFrame:
-        """The part's images that have a mask, which every model so far needs."""
+    def rows(self, name: str, split: str, needs: Annotation | None = None) -> pd.DataFrame:
+        """The images of a part that have what a model needs."""
         table = self.tables[name]
         rows = table[table["split"] == split]
         if rows.empty:
@@ -67,22 +79,33 @@ class Catalogue:
                 f"{name} has no {PART_NAMES[split]} images ({counts}; {table['unit'].nunique()} groups). "
                 "Check its `split`, that it has enough groups, and that no test set holds the same images."
             )
-        masked = rows.dropna(subset="polyp_share")
-        if masked.empty:
-            raise UserError(f"{name} has no masks, and these models need them. Use data with masks or outlines.")
-        if lacking := len(rows) - len(masked):
-            self.warnings.append(f"{lacking} {PART_NAMES[split]} images of {name} have no mask, and are not used.")
-        return masked
+        usable = rows[having(rows, needs)]
+        if needs and usable.empty:
+            raise UserError(f"{name} has no {LACKS[needs][0]}, and this model needs them. {LACKS[needs][1]}")
+        if needs and (lacking := len(rows) - len(usable)):
+            self.warnings.append(f"{lacking} {PART_NAMES[split]} images of {name} have no {needs}, and are not used.")
+        return usable
 
-    def part(self, name: str, split: str, count: int | None = None) -> Part:
-        """A part, or the first `count` of its images in a fixed shuffled order."""
-        if (name, split, count) not in self._parts:
-            rows = self.rows(name, split)
-            if count is not None:
-                rows = rows.sort_values("id", key=lambda ids: ids.map(digest))[:count].sort_index()
-            label = f"{name} {split}" + ("" if count is None else f" ×{count}")
-            self._parts[name, split, count] = Part.stored(self._records, label, rows)
-        return self._parts[name, split, count]
+    def part(self, name: str, split: str, needs: Annotation | None) -> Part:
+        if (name, split, needs) not in self._parts:
+            self._parts[name, split, needs] = Part.stored(
+                self._records, f"{name} {split}", self.rows(name, split, needs)
+            )
+        return self._parts[name, split, needs]
+
+    def offered(self, name: str, needs: Annotation, count: int) -> tuple[Part | None, Part | None]:
+        """For an arm that adds them: up to `count` annotated training images and, if that is too few, the others.
+
+        Both follow a fixed shuffled order, so that fewer images lie inside more.
+        """
+        if (name, needs, count) not in self._offers:
+            rows = self.rows(name, "train").sort_values("id", key=lambda ids: ids.map(digest))
+            ready = rows[having(rows, needs)][:count].sort_index()
+            bare = rows[~having(rows, needs) & (len(ready) < count)]
+            named = {f"{name} train ×{len(ready)}": ready, f"{name} unannotated": bare}
+            first, second = (Part.stored(self._records, *each) if len(each[1]) else None for each in named.items())
+            self._offers[name, needs, count] = first, second
+        return self._offers[name, needs, count]
 
     def _split(self, name: str, dataset: Dataset, fold: int, importer: Importer, earlier: list[Member]) -> Member:
         record = importer.dataset(dataset.reading)

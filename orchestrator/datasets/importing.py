@@ -39,6 +39,7 @@ class Importer:
         self.records, self._study, self._folder, self._watcher = records, study, folder, watcher
         self.warnings: list[str] = []
         self._imported: dict[str, Record] = {}
+        self._digests: dict[str, str] = {}
 
     def dataset(self, source: Source) -> Record:
         if (written := source.model_dump_json()) not in self._imported:
@@ -52,6 +53,13 @@ class Importer:
         """A table or id list that the study names."""
         file = self._folder / Path(path).expanduser()
         return self._remembered(path, read_text(file) if file.exists() else None)
+
+    def file(self, path: str) -> tuple[Path, str]:
+        """Where a file that the study names would be on this machine, and the digest of its content."""
+        file = self._folder / Path(path).expanduser()
+        if path not in self._digests:
+            self._digests[path] = self._remembered(path, digest(file.read_bytes()) if file.is_file() else None)
+        return file, self._digests[path]
 
     def _dataset(self, source: Source) -> Record:
         table = self.text(source.metadata) if source.metadata else None

@@ -52,6 +52,14 @@ def binarise(picture: Picture) -> np.ndarray:
     return (strength >= HALF).view(np.uint8)
 
 
+def probabilities(picture: Picture) -> np.ndarray:
+    """A prediction as a share of its type's full brightness. It is never stretched to its own range."""
+    samples = picture.samples
+    if samples.dtype.kind == "u" and samples.dtype != np.uint8:
+        samples = samples / np.iinfo(samples.dtype).max
+    return (_strength(samples) / 255 if samples.dtype == np.uint8 else samples[..., :3].max(2)).astype(np.float32)
+
+
 def looks_like_mask(rgb: np.ndarray) -> bool:
     counts = _histogram(_strength(rgb))
     is_black_and_white = counts[:16].sum() + counts[-16:].sum() > 0.97 * counts.sum() and counts[-16:].any()

@@ -30,19 +30,22 @@ def make_row(
     row: Row = {
         "id": id,
         "image": encoded or pictures.encode_image(rgb),
-        "mask": None if mask is None else pictures.encode_mask(mask),
-        "boxes": boxes,
         "label": columns.get("label"),
         "group": columns.get("group"),
         "text": columns.get("report"),
         "width": width,
         "height": height,
-        "polyp_share": None if mask is None else np.count_nonzero(mask) / mask.size,
         "fingerprint": fingerprint(rgb),
         "metadata": json.dumps({k: value for k, value in columns.items() if k not in OWN_COLUMNS}, sort_keys=True),
         "provenance": json.dumps(provenance),
     }
-    return with_digest(row)
+    return with_digest(row | annotation_columns(mask, boxes))
+
+
+def annotation_columns(mask: np.ndarray | None, boxes: list[Box] | None) -> Row:
+    if mask is None:
+        return {"mask": None, "boxes": boxes, "polyp_share": None}
+    return {"mask": pictures.encode_mask(mask), "boxes": boxes, "polyp_share": np.count_nonzero(mask) / mask.size}
 
 
 def with_digest(row: Row) -> Row:

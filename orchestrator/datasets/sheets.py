@@ -44,6 +44,11 @@ def contact_sheet(rows: Iterable[Row]) -> bytes:
     return _sheet([_annotated(row, boxes=True) for row in rows])
 
 
-def sample_sheet(rows: Iterable[Row]) -> bytes:
-    """A PNG with each image twice: as it is, since an outline suggests a polyp, and with its mask's outline."""
-    return _sheet([tile for row in rows for tile in (_plain(row), _annotated(row, boxes=False))])
+def sample_sheet(groups: Iterable[Iterable[Row]]) -> bytes:
+    """A PNG on which each group starts a row. An annotated image is there twice, since an outline suggests a polyp."""
+    tiles: list[np.ndarray] = []
+    for rows in groups:
+        tiles += [np.full((TILE, TILE, 3), 255, np.uint8)] * (-len(tiles) % ACROSS)
+        for row in rows:
+            tiles += [_plain(row)] if row["boxes"] is None else [_plain(row), _annotated(row, boxes=not row["mask"])]
+    return _sheet(tiles)

@@ -5,8 +5,10 @@ from importlib.metadata import version
 from typing import Any
 
 from orchestrator.plan import Plan
+from orchestrator.stages.annotation import Teacher
 from orchestrator.stages.synthetic import Stream
 from search_spaces.datasets import Dataset, Source
+from trainables.generators.settings import MaskSampling
 
 
 def card(title: str, summary: str, facts: dict[str, Any]) -> str:
@@ -28,19 +30,24 @@ def real_data(plan: Plan, name: str) -> dict[str, Any]:
     return {key: value for parent in dataset.parents for key, value in real_data(plan, parent).items()}
 
 
-def stream_card(plan: Plan, stream: Stream) -> str:
+def stream_card(plan: Plan, stream: Stream, teacher: Teacher | None = None) -> str:
     model = stream.generator.model
-    facts = {
+    facts: dict[str, Any] = {
         "study": plan.study.name,
         "set": stream.name,
         "generator": {"key": stream.generator.key} | stream.generator.settings,
         "sampling": stream.settings,
         "trained_on": real_data(plan, str(model.train_on)),
         "training_images": stream.generator.train.count,
-        "masks_from": real_data(plan, str(stream.sampling.masks)),
     }
-    return card(
-        "Synthetic colonoscopy images",
-        "A generator made these images. Each mask is the one it was asked to paint.",
-        facts,
-    )
+    for earlier in stream.generator.lineage[1:]:
+        facts[f"started from {earlier.name}, trained on"] = real_data(plan, str(earlier.model.train_on))
+    annotations = "They have no annotations."
+    if isinstance(stream.sampling, MaskSampling):
+        annotations = "Each mask is the one it was asked to paint."
+        facts["masks_from"] = real_data(plan, str(stream.sampling.masks))
+    if teacher:
+        annotations = "Their annotations are model-labelled: nobody has checked them."
+        facts["annotator"] = {"key": teacher.trial.key} | teacher.trial.settings
+        facts["annotator_trained_on"] = real_data(plan, str(teacher.trial.model.train_on))
+    return card("Synthetic colonoscopy images", f"A generator made these images. {annotations}", facts)

@@ -10,6 +10,7 @@ import pandas as pd
 from infra import shards
 from infra.shards import Row
 from orchestrator.datasets import masks, pictures
+from orchestrator.datasets.fingerprints import fingerprint
 from orchestrator.datasets.layouts.names import IMAGE_SUFFIXES
 from orchestrator.datasets.problems import refuse
 from orchestrator.datasets.rows import SYNTHETIC
@@ -18,14 +19,20 @@ from orchestrator.handover.sets import refuse_only_copies
 from orchestrator.plan import Plan
 from orchestrator.report.samples import near_copies
 from orchestrator.stages.decoded import decoded
-from orchestrator.stages.synthetic import BLOCK, Stream
+from orchestrator.stages.synthetic import BLOCK, Sources, Stream
 from trainables.errors import UserError
 from trainables.examples import Examples
 
+STRIP_FRAMES = 8
 
-def sources_to_paint(plan: Plan, stream: Stream, mask_files: Path | None, scratch: Path) -> tuple[list[str], Examples]:
-    """The given masks, or else the set's own, with their ids."""
+
+def sources_to_paint(plan: Plan, stream: Stream, mask_files: Path | None, scratch: Path) -> Sources | None:
+    """The given masks, or else the set's own if it has any."""
     side = stream.generator.model.image_size
+    if not stream.masks:
+        if mask_files:
+            raise UserError(f"The generator of '{stream.name}' takes no masks. Remove --masks.")
+        return None
     if mask_files is None:
         record = plan.records[stream.masks.folder]
         return list(shards.read_listing(record)["id"]), decoded(record, side, scratch)
@@ -36,20 +43,40 @@ def sources_to_paint(plan: Plan, stream: Stream, mask_files: Path | None, scratc
     return _read_masks(mask_files, side)
 
 
-def painted(
-    plan: Plan, stream: Stream, ids: list[str], sources: Examples, count: int, keep_copies: bool
-) -> Iterator[Row]:
+def painted(plan: Plan, stream: Stream, sources: Sources | None, count: int, keep_copies: bool) -> Iterator[Row]:
     from trainables.devices import best_device
 
     refuse_only_copies(stream.name, keep_copies or not stream.sampling.reconstructs_real_images)
-    for start in range(0, count, BLOCK):
-        rows = list(stream.paint(plan.store, sources, ids, range(count)[start : start + BLOCK], best_device()))
-        copies = near_copies(plan, stream, pd.DataFrame(rows, columns=["fingerprint"]))
-        for row in (row for row, is_copy in zip(rows, copies, strict=True) if keep_copies or not is_copy):
-            yield row | {"metadata": json.dumps(SYNTHETIC | {"mask_of": json.loads(row["provenance"])["mask_of"]})}
+    for label, quota in stream.quotas(count).items():
+        for start in range(0, quota, BLOCK):
+            rows = list(stream.paint(plan.store, sources, range(quota)[start : start + BLOCK], label, best_device()))
+            copies = near_copies(plan, stream, pd.DataFrame(rows, columns=["fingerprint"]))
+            for row in (row for row, is_copy in zip(rows, copies, strict=True) if keep_copies or not is_copy):
+                origin = {"mask_of": json.loads(row["provenance"])["mask_of"]} if sources else {}
+                yield row | {"metadata": json.dumps(SYNTHETIC | origin)}
 
 
-def _read_masks(path: Path, side: int) -> tuple[list[str], Examples]:
+def strips(plan: Plan, stream: Stream, count: int, keep_copies: bool) -> list[np.ndarray]:
+    """Rows of frames at equal steps between two points of the generator's latent space."""
+    import torch
+
+    from trainables.devices import best_device
+    from trainables.generators.stream import Interpolating, as_pixels, randoms
+
+    if not isinstance(painter := stream.painter(plan.store, best_device()), Interpolating):
+        raise UserError(f"The generator of '{stream.name}' cannot interpolate. Remove --strip.")
+    rows = []
+    for label, quota in stream.quotas(count).items():
+        for random in randoms(stream.sampling.seed, range(quota), label):
+            with torch.no_grad():
+                frames = as_pixels(painter.strip(random, label, STRIP_FRAMES))
+            prints = pd.DataFrame({"fingerprint": map(fingerprint, frames)})
+            rows += [np.hstack(list(frames))] if keep_copies or not near_copies(plan, stream, prints).any() else []
+    refuse_only_copies(stream.name, len(rows))
+    return rows
+
+
+def _read_masks(path: Path, side: int) -> Sources:
     names = [name for name in files_in(path) if name.lower().endswith(IMAGE_SUFFIXES)]
     files = {path.name: path} if path.is_file() else {name: path / name for name in names}
     if not files:

@@ -4,12 +4,11 @@ import json
 
 import pandas as pd
 
-from infra import shards
 from orchestrator.datasets.rows import SYNTHETIC
 from orchestrator.handover.cards import card, origin, real_data, stream_card
 from orchestrator.plan import Plan
-from orchestrator.report.samples import near_copies
-from orchestrator.stages.synthetic import Selection, Stream
+from orchestrator.report.samples import near_copies, stored
+from orchestrator.stages.synthetic import Stream
 from search_spaces.study import BroughtSet
 from trainables.errors import UserError, choices
 
@@ -44,20 +43,17 @@ def stored_set(plan: Plan, name: str, keep_copies: bool) -> tuple[pd.DataFrame, 
     if name not in (known := [*tables, *plan.stream_names]):
         raise UserError(f"The study has no set called '{name}'. {choices(name, known)}")
     stream = find_stream(plan, name)
+    # Sets that differ only in their annotator share a stream, so the name decides.
     used = [
-        each
-        for cell in plan.cells
-        for each in cell.added
-        if isinstance(each, Selection) and each.stream.key == stream.key
+        each for cell in plan.cells for each in cell.selections if each.source.key == stream.key and plan.is_done(each)
     ]
-    candidates = [*sorted(used, key=lambda each: -each.count), stream.block(0)]
-    record = next(filter(None, (plan.records.find(each.folder) for each in candidates)), None)
-    if not record:
+    largest = max((each for each in used if each.source.name == stream.name), key=lambda each: each.count, default=None)
+    listing = stored(plan, [largest] if largest else [*stream.first_blocks])
+    if listing is None:
         raise UserError(f"No images of '{name}' are stored yet. Run `polyplab run` first.")
-    listing = shards.read_listing(record)
     kept = listing if keep_copies else listing[~near_copies(plan, stream, listing)]
     refuse_only_copies(name, len(kept))
-    return kept, stream_card(plan, stream), len(listing) - len(kept)
+    return kept, stream_card(plan, stream, largest.teacher if largest else None), len(listing) - len(kept)
 
 
 def refuse_only_copies(name: str, kept: int) -> None:

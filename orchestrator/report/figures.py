@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from orchestrator.analysis.verdicts import METRIC_NAMES
+from orchestrator.analysis.verdicts import metric_names
 
 COLOURS = {"helps": "#1a7f4b", "hurts": "#b3261e", "undecided": "#5f6b7a"}
 STYLE: Any = {
@@ -24,7 +24,7 @@ STYLE: Any = {
     "axes.titleweight": "bold",
     "ytick.left": False,
 }
-MOST_ROWS = 150
+MOST_ROWS, MOST_CURVES, PANELS_ACROSS = 150, 10, 3
 
 
 def _panels(table: pd.DataFrame, rows: pd.Series) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
@@ -59,17 +59,33 @@ def differences(comparisons: pd.DataFrame) -> bytes:
             axes.axvline(0, color="black", linewidth=0.8)
             axes.hlines(rows["line"], 100 * rows["low"], 100 * rows["high"], colours, linewidth=2)
             axes.scatter(100 * rows["difference"], rows["line"], color=colours, zorder=3)
-        axes.set_xlabel(f"difference in {METRIC_NAMES[comparisons['metric'].iloc[0]]} points")
+        axes.set_xlabel(f"difference in {metric_names(comparisons)} points")
         return _svg(figure)
 
 
 def seeds(results: pd.DataFrame) -> bytes:
-    """For the results on one metric."""
+    """For the results on the main metric."""
     with matplotlib.rc_context(STYLE):
         figure, panels = _panels(results, results["arm"])
         for axes, rows in panels:
             means = rows.groupby("line")["value"].mean()
             axes.scatter(rows["value"], rows["line"], color="#2563a8", alpha=0.55, linewidth=0)
             axes.scatter(means, means.index, marker="|", s=220, color="black")
-        axes.set_xlabel(METRIC_NAMES[results["metric"].iloc[0]])
+        axes.set_xlabel(metric_names(results))
+        return _svg(figure)
+
+
+def precision_and_recall(curves: pd.DataFrame) -> bytes:
+    """A panel for each test set, with each arm's mean over its seeds."""
+    lines, names = pd.factorize((curves["setting"] + " " + curves["arm"]).str.strip())
+    tests = list(curves.assign(line=lines)[lines < MOST_CURVES].groupby("test_set", sort=False))
+    rows, columns = -(-len(tests) // PANELS_ACROSS), min(len(tests), PANELS_ACROSS)
+    with matplotlib.rc_context(STYLE | {"axes.spines.left": True, "ytick.left": True}):
+        figure, drawn = Figure(figsize=(7.5, 2.8 * rows + 0.6), layout="constrained"), {}
+        for position, (test, own) in enumerate(tests, 1):
+            axes = figure.add_subplot(rows, columns, position, title=test, xlabel="recall", ylabel="precision")
+            axes.set(xlim=(0, 1), ylim=(0, 1.02))
+            for line, points in own.groupby("line"):
+                drawn[names[line]] = axes.plot(points.groupby("recall")["precision"].mean(), color=f"C{line}")[0]
+        figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=min(4, len(drawn)), frameon=False)
         return _svg(figure)

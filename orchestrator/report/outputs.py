@@ -13,13 +13,14 @@ from ruamel.yaml import YAML
 
 from infra import shards
 from infra.records import digest
-from orchestrator.analysis import results, verdicts
+from orchestrator.analysis import results, slices
 from orchestrator.analysis.caveats import caveats
 from orchestrator.datasets.problems import without_names
 from orchestrator.datasets.sheets import sample_sheet
 from orchestrator.datasets.tables import to_csv
 from orchestrator.plan import Plan
 from orchestrator.report import samples
+from orchestrator.report.content import report_content
 from orchestrator.stages.stage import Stage
 
 
@@ -28,6 +29,8 @@ class Outputs:
     """What a study has shown so far."""
 
     results: pd.DataFrame
+    main_results: pd.DataFrame
+    """Those on the task's main metric."""
     comparisons: pd.DataFrame
     caveats: list[str]
     failures: Mapping[Stage, str]
@@ -52,54 +55,36 @@ def write_design(plan: Plan) -> None:
 
 def gather(plan: Plan, failures: Mapping[Stage, str]) -> Outputs:
     unfinished = sum(not plan.is_done(stage) for stage in plan.stages())
-    tables = results.results(plan), results.comparisons(plan)
+    everything = results.results(plan)
+    tables = everything, results.on_main_metric(plan, everything), results.comparisons(plan)
     return Outputs(*tables, caveats(plan), failures, unfinished, f"{plan.store.uri}/{plan.folder}", plan.study.note)
 
 
 def write_outputs(plan: Plan, outputs: Outputs) -> None:
-    shown = samples.samples(plan)
+    shown, (sliced, curves) = samples.samples(plan), slices.slices_and_curves(plan)
     for each in shown:
         if not each.is_private:
-            outputs.sheets[each.stream.key] = f"{plan.folder}/samples/{each.stream.key[:8]}.png"
-            plan.store.write(outputs.sheets[each.stream.key], each.sheet)
-    files = {
-        "results.csv": to_csv(outputs.results),
-        "comparisons.csv": to_csv(outputs.comparisons),
-        "report.html": _page(
-            "report.html", plan=plan, outputs=outputs, samples=shown, **_report_content(plan, outputs)
-        ),
-    }
-    for name, content in files.items():
-        plan.store.write(f"{plan.folder}/{name}", content)
-        outputs.shareable[f"{plan.folder}/{name}"] = digest(content)
-
-    parts = {stream.masks.key: stream.masks for stream in plan.streams.values()}.values()
-    listings = {part.name: shards.read_listing(plan.records[part.folder])[: samples.SHOWN] for part in parts}
-    real = {name: sample_sheet(shards.read_rows(plan.store, listing)) for name, listing in listings.items()}
-    plan.store.write(f"{plan.folder}/cases.html", _page("cases.html", plan=plan, real=real, samples=shown))
-
-
-def _report_content(plan: Plan, outputs: Outputs) -> dict[str, Any]:
-    from orchestrator.report import figures  # matplotlib is slow to load
-
-    metric = plan.cells[0].arm.task.main_metric if plan.cells else ""
-    main = outputs.results[outputs.results["metric"] == metric]
-    summary = main.groupby(["setting", "arm", "test_set"], sort=False)["value"].agg(["mean", "std", "count"])
-    tables = next(iter(plan.catalogues.values())).tables
-    return {
-        "metric": verdicts.METRIC_NAMES.get(metric),
-        "comparisons": [row | {"sentence": verdicts.sentence(row)} for row in outputs.comparisons.to_dict("records")],
+            outputs.sheets[each.stage.key] = f"{plan.folder}/samples/{each.stage.key[:8]}.png"
+            plan.store.write(outputs.sheets[each.stage.key], each.sheet)
+    content = report_content(plan, outputs.results, outputs.comparisons, sliced, curves) | {
         "caveats": list(map(without_names, outputs.caveats)),
         # Other errors may quote paths and addresses.
         "failures": {s: why if why.startswith("ModelError") else "see run.log" for s, why in outputs.failures.items()},
-        "differences": figures.differences(outputs.comparisons) if len(outputs.comparisons) else None,
-        "seeds": figures.seeds(main) if len(main) else None,
-        "tests": list(main["test_set"].unique()),
-        "arms": {
-            arm: rows.droplevel([0, 1]).to_dict("index") for arm, rows in summary.groupby(level=[0, 1], sort=False)
-        },
-        "data": {name: table["split"].value_counts().to_dict() for name, table in tables.items()},
     }
+    files = {
+        "results.csv": to_csv(outputs.results),
+        "comparisons.csv": to_csv(outputs.comparisons),
+        "report.html": _page("report.html", plan=plan, samples=shown, outputs=outputs, **content),
+    } | ({"curves.csv": to_csv(curves)} if len(curves) else {})
+    for name, file in files.items():
+        plan.store.write(f"{plan.folder}/{name}", file)
+        outputs.shareable[f"{plan.folder}/{name}"] = digest(file)
+
+    plan.store.write(f"{plan.folder}/slices.csv", to_csv(sliced))  # not shareable: it quotes the user's columns
+    parts = {part.key: part for stream in plan.streams.values() for part in stream.real_parts}.values()
+    listings = {part.name: shards.read_listing(plan.records[part.folder])[: samples.SHOWN] for part in parts}
+    real = {name: sample_sheet([shards.read_rows(plan.store, listing)]) for name, listing in listings.items()}
+    plan.store.write(f"{plan.folder}/cases.html", _page("cases.html", plan=plan, real=real, samples=shown))
 
 
 def _page(template: str, **content: Any) -> bytes:

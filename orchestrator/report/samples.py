@@ -1,41 +1,72 @@
 """Sample sheets, and which of them may leave the store."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
 
 from infra import shards
+from infra.records import Record
 from orchestrator.datasets import fingerprints
 from orchestrator.datasets.sheets import sample_sheet
 from orchestrator.plan import Plan
+from orchestrator.stages.generator import GeneratorStage
+from orchestrator.stages.stage import Stage
 from orchestrator.stages.synthetic import Stream
 
-SHOWN = 12
+SHOWN, ROW, MOST_CLASSES = 12, 8, 12
 
 
 @dataclass(frozen=True)
 class Samples:
-    stream: Stream
+    stage: Stage
+    """A stream, or a selection that an annotator made."""
     sheet: bytes
+    classes: list[str]
+    """Those of the sheet's rows, if it has a row for each."""
     is_private: bool
     """Whether it shows what are in effect patients' images."""
 
 
 def near_copies(plan: Plan, stream: Stream, listing: pd.DataFrame) -> pd.Series:
     """Which samples reproduce a real image that the generator was given."""
-    real = pd.concat(shards.read_listing(plan.records[part.folder]) for part in (stream.generator.train, stream.masks))
+    real = pd.concat(shards.read_listing(plan.records[part.folder]) for part in stream.real_parts)
     pairs = fingerprints.matches(list(listing["fingerprint"]), list(real["fingerprint"]))
     matched = pd.RangeIndex(len(listing)).isin(pairs[:, 0])
     return pd.Series(matched | stream.sampling.reconstructs_real_images, listing.index)
 
 
+def stored(plan: Plan, stages: list[Stage]) -> pd.DataFrame | None:
+    """Their listings as one, if all are finished."""
+    if not all(map(plan.is_done, stages)):
+        return None
+    return pd.concat((shards.read_listing(plan.records[each.folder]) for each in stages), ignore_index=True)
+
+
 def samples(plan: Plan) -> list[Samples]:
-    """The first samples of each set. They are random draws, not a pick."""
-    found = []
-    for stream in plan.streams.values():
-        if record := plan.records.find(stream.block(0).folder):
-            listing = shards.read_listing(record)
-            copies = near_copies(plan, stream, listing)
-            shown = listing if copies.all() else listing[~copies]
-            found.append(Samples(stream, sample_sheet(shards.read_rows(plan.store, shown[:SHOWN])), bool(copies.all())))
-    return found
+    """The first samples of each set, and the first that each annotator kept. They are random draws, not a pick."""
+    found = [_samples(plan, stream, stream, stored(plan, [*stream.first_blocks])) for stream in plan.streams.values()]
+    taught = {(each.source.key, each.teacher.trial.key): each for each in plan.selections if each.teacher}
+    found += [_samples(plan, each, each.source, stored(plan, [each])) for each in taught.values()]
+    return [each for each in found if each]
+
+
+def _samples(plan: Plan, stage: Stage, source: Stage, listing: pd.DataFrame | None) -> Samples | None:
+    if listing is None:
+        return None
+    by_class = listing.groupby("label", dropna=False, sort=False)
+    first = by_class.head(shards.SHARD_ROWS)
+    copies = near_copies(plan, source, first) if isinstance(source, Stream) else pd.Series(True, first.index)
+    shown = first if copies.all() else first[~copies]
+    rows = [own for _, own in shown.groupby("label", dropna=False, sort=False)][:MOST_CLASSES]
+    across = (ROW if listing["boxes"].isna().all() else ROW // 2) if len(rows) > 1 else SHOWN
+    sheet = sample_sheet([shards.read_rows(plan.store, own[:across]) for own in rows])
+    return Samples(
+        stage, sheet, [own["label"].fillna("unlabelled").iloc[0] for own in rows if len(rows) > 1], bool(copies.all())
+    )
+
+
+def prepared_pictures(plan: Plan, generator: GeneratorStage) -> Iterator[tuple[Record, str]]:
+    """Such as the map of its clusters. They hold no image."""
+    for record in filter(None, (plan.records.find(each.folder) for each in generator.prepared.values())):
+        yield from ((record, name) for name in record.manifest["files"] if name.endswith(".png"))

@@ -1,13 +1,43 @@
-"""Training a generator, under Ray Train."""
+"""Training a generator, under Ray Train, and the work on its images that comes first."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
 from infra.cluster.work import Resources
-from orchestrator.stages.job import Job
+from orchestrator.stages.job import WEIGHTS, Job
 from orchestrator.stages.part import Part
 from orchestrator.stages.stage import Stage
 from trainables.generators.settings import Generator
+from trainables.settings import Preparation
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared(Stage):
+    kind = "prepared"
+    runs_as = "task"
+
+    work: Preparation
+    train: Part
+    seat: Resources
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"work": type(self.work).__name__} | self.work.identity()
+
+    @property
+    def inputs(self) -> dict[str, Stage]:
+        return {"train": self.train}
+
+    @property
+    def resources(self) -> Resources:
+        return self.seat
+
+    def compute(self, job: Job) -> dict[str, Any]:
+        for name, content in self.work.prepare(job.examples(self.train, self.work.image_size), job.device).items():
+            job.attempt.write(name, content)
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,18 +48,34 @@ class GeneratorStage(Stage):
     model: Generator
     train: Part
     validation: Part
+    start: GeneratorStage | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
         return self.model.identity()
 
     @property
+    def prepared(self) -> dict[str, Prepared]:
+        works = self.model.preparations()
+        return {role: Prepared(f"{self.name} {role}", work, self.train, self.seat) for role, work in works.items()}
+
+    @property
     def inputs(self) -> dict[str, Stage]:
-        return {"train": self.train, "validation": self.validation}
+        parts: dict[str, Stage] = {"train": self.train, "validation": self.validation}
+        return parts | self.prepared | ({"start": self.start} if self.start else {})
+
+    @property
+    def lineage(self) -> list[GeneratorStage]:
+        return [self, *(self.start.lineage if self.start else ())]
 
     @property
     def resources(self) -> Resources:
         return Resources(self.model.workers, self.model.cpus, self.model.gpus)
+
+    @property
+    def seat(self) -> Resources:
+        """What one worker has."""
+        return Resources(1, self.model.cpus, self.model.gpus)
 
     @property
     def steps(self) -> int:
@@ -37,4 +83,8 @@ class GeneratorStage(Stage):
 
     def compute(self, job: Job) -> dict[str, Any]:
         train, validation = (job.examples(part, self.model.image_size) for part in (self.train, self.validation))
-        return job.train(lambda run: self.model.learner(train, validation, run), self.model, self.model.seed)
+        records = map(job.record, self.prepared.values())
+        prepared = {name: record.read(name) for record in records for name in record.manifest["files"]}
+        start = job.record(self.start).read(WEIGHTS) if self.start else None
+        model = self.model
+        return job.train(lambda run: model.learner(train, validation, run, prepared), model, model.seed, start)

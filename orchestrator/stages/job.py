@@ -63,7 +63,7 @@ class Job:
         from trainables.devices import device_name
         from trainables.loop import fit
 
-        with StoredRun(self.attempt.store, self.attempt.folder, model.steps, self.device) as run:
+        with StoredRun(self.attempt.store, self.attempt.folder, self.device) as run:
             trained = fit(lambda: build(run), model, seed, run, start)
         self.is_leader = run.rank == 0
         if self.is_leader:

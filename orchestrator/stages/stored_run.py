@@ -5,13 +5,16 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
+from dataclasses import replace
 from typing import Self
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
 from infra.records import Progress
 from infra.store import Store
+from orchestrator.datasets.pictures import encode_image
 
 PROGRESS_SECONDS = 2.0
 CHECKPOINT_SECONDS = 20.0
@@ -22,11 +25,11 @@ TRAINING_PER_CHECKPOINT = 30
 class StoredRun:
     """Writes happen in the background, one at a time, so a slow store does not slow the steps."""
 
-    def __init__(self, store: Store, folder: str, steps: int, device: torch.device) -> None:
+    def __init__(self, store: Store, folder: str, device: torch.device) -> None:
         self.rank, self.world_size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         self.device, self.resumed_at = device, 0
         self._store, self._folder = store, folder
-        self._progress = Progress(steps=steps, curves=Progress.read(store, folder).curves)
+        self._progress = replace(Progress.read(store, folder), step=0, updated=0)
         self._interval = float(os.environ.get("POLYPLAB_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS))
         self._checkpoint_due = time.monotonic() + self._interval
         self._writer = ThreadPoolExecutor(1)
@@ -51,6 +54,10 @@ class StoredRun:
         is_stale = time.time() > self._progress.updated + PROGRESS_SECONDS
         if is_stale and time.monotonic() < self._checkpoint_due and self._can_write():
             self._write(None)
+
+    def show(self, step: int, picture: np.ndarray) -> None:
+        self._store.write(path := f"{self._folder}/pictures/step-{step:07}.png", encode_image(picture))
+        self._progress.pictures = sorted({*self._progress.pictures, path})
 
     def save(self, snapshot: Callable[[], bytes]) -> None:
         began = time.monotonic()

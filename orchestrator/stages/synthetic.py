@@ -1,14 +1,11 @@
-"""A synthetic set: an endless stream stored in fixed blocks, and selections of its first usable samples."""
+"""A synthetic set: an endless stream for each of its classes, stored in fixed blocks."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
-
-import pandas as pd
 
 from infra import shards
 from infra.cluster.work import Resources
@@ -21,7 +18,7 @@ from orchestrator.stages.job import WEIGHTS, Job
 from orchestrator.stages.part import Part
 from orchestrator.stages.stage import Stage
 from trainables.errors import ModelError
-from trainables.examples import Examples
+from trainables.examples import UNLABELLED, Examples
 from trainables.generators.settings import Generator, Sampling
 
 if TYPE_CHECKING:
@@ -30,7 +27,9 @@ if TYPE_CHECKING:
     from trainables.generators.stream import Painter
 
 BLOCK = shards.SHARD_ROWS
-MOST_DRAWN_PER_KEPT = 20
+
+Sources = tuple[Sequence[str], Examples]
+"""Masks to paint, with their ids."""
 
 
 @lru_cache(maxsize=1)  # a task paints many blocks of one stream
@@ -40,107 +39,96 @@ def _painter(store: Store, folder: str, model: Generator, sampling: Sampling, de
 
 @dataclass(frozen=True, eq=False)
 class Stream(Stage):
-    """What blocks and selections share. It is a key, and is never run."""
+    """What a set's blocks share. It is a key, and is never run."""
 
     kind = "stream"
 
     generator: GeneratorStage
     sampling: Sampling
-    masks: Part
+    masks: Part | None
+    shares: Mapping[str | None, float]
+    """By class. None stands for all samples of a generator that takes no class."""
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.sampling.identity()
+        return self.sampling.identity() | ({} if None in self.shares else {"classes": dict(self.shares)})
 
     @property
     def inputs(self) -> dict[str, Stage]:
-        return {"generator": self.generator, "masks": self.masks}
+        return {"generator": self.generator} | ({"masks": self.masks} if self.masks else {})
 
-    def block(self, number: int) -> Block:
-        return Block(f"{self.name} block {number}", self, number)
+    @property
+    def real_parts(self) -> list[Part]:
+        """All the real images behind it."""
+        parts = [*(each.train for each in self.generator.lineage), *filter(None, [self.masks])]
+        return list({part.key: part for part in parts}.values())
+
+    @property
+    def first_blocks(self) -> list[Block]:
+        return [self.block(0, label) for label in self.shares]
+
+    def block(self, number: int, label: str | None) -> Block:
+        return Block(" ".join(filter(None, [self.name, label, f"block {number}"])), self, number, label)
+
+    def quotas(self, count: int) -> dict[str | None, int]:
+        """Whole numbers for the classes that add up to `count`, by largest remainders."""
+        exact = {label: count * share / sum(self.shares.values()) for label, share in self.shares.items()}
+        rounded_up = sorted(exact, key=lambda label: -(exact[label] % 1))[: count - sum(map(int, exact.values()))]
+        return {label: whole for label in exact if (whole := int(exact[label]) + (label in rounded_up))}
+
+    def painter(self, store: Store, device: torch.device) -> Painter:
+        return _painter(store, self.generator.folder, self.generator.model, self.sampling, device)
 
     def paint(
-        self, store: Store, sources: Examples, ids: Sequence[str], numbers: range, device: torch.device
+        self, store: Store, sources: Sources | None, numbers: range, label: str | None, device: torch.device
     ) -> Iterator[Row]:
-        """The usable samples among `numbers`, painted on the masks of `sources`."""
+        """The usable samples among `numbers`."""
         from trainables.generators.stream import draw
 
-        painter = _painter(store, self.generator.folder, self.generator.model, self.sampling, device)
-        for sample in draw(painter, sources, numbers, self.sampling.seed, device):
-            origin = {"generator": self.generator.key, "sample": sample.number, "mask_of": ids[sample.source]}
-            mask, boxes, _ = masks.clean(sample.mask)
-            id = f"{self.key[:8]}-{sample.number:06}"
-            yield rows.make_row(id, sample.image, mask, boxes, rows.SYNTHETIC, origin | self.settings)
+        ids, examples = sources or ((), None)
+        prefix, columns = self.block(0, label).key[:8], {"label": label} if label and label != UNLABELLED else {}
+        for sample in draw(self.painter(store, device), examples, numbers, self.sampling.seed, device, label):
+            origin = {"generator": self.generator.key, "sample": sample.number} | self.sampling.identity()
+            mask, boxes = None, None
+            if examples and examples.masks is not None and sample.source is not None:
+                mask, boxes, _ = masks.clean(examples.masks[sample.source])
+                origin["mask_of"] = ids[sample.source]
+            yield rows.make_row(
+                f"{prefix}-{sample.number:06}", sample.image, mask, boxes, rows.SYNTHETIC | columns, origin
+            )
 
 
 @dataclass(frozen=True, eq=False)
-class _OfStream(Stage):
+class Block(Stage):
+    kind = "block"
+    runs_as = "task"
+
     stream: Stream
+    number: int
+    label: str | None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        own = {"first": self.number * BLOCK, "samples": BLOCK} | ({"class": self.label} if self.label else {})
+        return self.stream.sampling.identity() | own
 
     @property
     def inputs(self) -> dict[str, Stage]:
         return self.stream.inputs
 
-
-@dataclass(frozen=True, eq=False)
-class Block(_OfStream):
-    kind = "block"
-    runs_as = "task"
-
-    number: int
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.stream.settings | {"first": self.number * BLOCK, "samples": BLOCK}
-
     @property
     def resources(self) -> Resources:
-        return Resources(1, self.stream.generator.model.cpus, self.stream.generator.model.gpus)
+        return self.stream.generator.seat
 
     def compute(self, job: Job) -> dict[str, Any]:
-        sources = job.examples(self.stream.masks, self.stream.generator.model.image_size)
+        part, side = self.stream.masks, self.stream.generator.model.image_size
+        sources = (list(job.listing(part)["id"]), job.examples(part, side)) if part else None
         numbers = range(self.number * BLOCK, (self.number + 1) * BLOCK)
-        ids = list(job.listing(self.stream.masks)["id"])
-        painted = list(self.stream.paint(job.records.store, sources, ids, numbers, job.device))
+        painted = list(self.stream.paint(job.records.store, sources, numbers, self.label, job.device))
         if len(painted) < BLOCK / 2:
             raise ModelError(
                 f"{BLOCK - len(painted)} of {BLOCK} samples were black, flat or not finite. "
                 "Train the generator for longer, or with a lower learning rate."
             )
         shards.write_listing(job.attempt, [shards.write_shard(job.attempt, self.number, painted)])
-        return {"images": len(painted), "rejected": BLOCK - len(painted)}
-
-
-@dataclass(frozen=True, eq=False)
-class Selection(_OfStream):
-    kind = "selection"
-
-    count: int
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        # A block's key stands for the stream, and for the version of the code that paints it.
-        return {"first_block": self.stream.block(0).key, "count": self.count}
-
-    @cached_property
-    def _blocks(self) -> list[Block]:
-        return []
-
-    def needs(self, records: Records) -> list[Stage]:
-        """As many blocks as it takes, if those not yet drawn lose nothing."""
-        kept = drawn = 0
-        while kept < self.count and drawn < math.ceil(MOST_DRAWN_PER_KEPT * self.count / BLOCK):
-            if drawn == len(self._blocks):
-                self._blocks.append(self.stream.block(drawn))
-            record = records.find(self._blocks[drawn].folder)
-            kept, drawn = kept + (record.facts["images"] if record else BLOCK), drawn + 1
-        return [*self._blocks[:drawn]]
-
-    def compute(self, job: Job) -> dict[str, Any]:
-        blocks = self.needs(job.records)
-        listing = pd.concat(map(job.listing, blocks))
-        share = len(listing) / (len(blocks) * BLOCK)
-        if len(listing) < self.count:
-            raise ModelError(f"only {share:.1%} of its samples are kept, too few to reach {self.count}.")
-        shards.write_listing(job.attempt, listing[: self.count])
-        return {"images": self.count, "share_kept": share, "blocks": [block.folder for block in blocks]}
+        return {"images": len(painted), "drawn": BLOCK}

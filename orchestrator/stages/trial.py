@@ -1,20 +1,36 @@
-"""Training a task model, as a Ray Tune trial, and scoring it."""
+"""Training a task model, as a Ray Tune trial."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from infra import shards
 from infra.cluster.work import Resources
-from orchestrator.datasets.pictures import stored_mask
 from orchestrator.stages.job import WEIGHTS, Job
 from orchestrator.stages.part import Part
 from orchestrator.stages.stage import Stage
-from trainables.metrics.masks import count_pixels, summarise
 from trainables.tasks.settings import Task
 
-RECORDS = "records.parquet"
+NETWORK = "network.safetensors"
+
+
+@dataclass(frozen=True, eq=False)
+class Borrowed(Stage):
+    """Somebody else's network as safetensors, so that workers neither download nor unpickle it."""
+
+    kind = "borrowed"
+
+    model: Task
+    origin: str
+    """Its name, or its file's name and digest."""
+    file: Path | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"model": self.model.model, "origin": self.origin}
+
+    def compute(self, job: Job) -> dict[str, Any]:
+        job.attempt.write(NETWORK, self.model.borrow(self.file))
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +44,7 @@ class Trial(Stage):
     """Parts and selections, from whose union batches are drawn."""
     validation: Part
     start: "Trial | None" = None
+    borrowed: Borrowed | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -36,7 +53,8 @@ class Trial(Stage):
     @property
     def inputs(self) -> dict[str, Stage]:
         sets = {f"train {number}": each for number, each in enumerate(self.train)}
-        return sets | {"validation": self.validation} | ({"start": self.start} if self.start else {})
+        others = {"validation": self.validation, "start": self.start, "borrowed": self.borrowed}
+        return sets | {role: each for role, each in others.items() if each}
 
     @property
     def resources(self) -> Resources:
@@ -49,36 +67,8 @@ class Trial(Stage):
     def compute(self, job: Job) -> dict[str, Any]:
         *train, validation = (job.examples(each, self.model.image_size) for each in (*self.train, self.validation))
         start = job.record(self.start).read(WEIGHTS) if self.start else None
+        borrowed = job.record(self.borrowed).read(NETWORK) if self.borrowed else None
         facts = job.train(
-            lambda run: self.model.learner(train, validation, self.seed, run), self.model, self.seed, start
+            lambda run: self.model.learner(train, validation, self.seed, run, borrowed), self.model, self.seed, start
         )
         return facts | {"images": sum(map(len, train))}
-
-
-@dataclass(frozen=True, eq=False)
-class Scores(Stage):
-    """The only stage that reads test images."""
-
-    kind = "scores"
-    runs_as = "task"
-
-    trial: Trial
-    part: Part
-
-    @property
-    def inputs(self) -> dict[str, Stage]:
-        return {"trial": self.trial, "part": self.part}
-
-    @property
-    def resources(self) -> Resources:
-        return self.trial.resources
-
-    def compute(self, job: Job) -> dict[str, Any]:
-        model, listing = self.trial.model, job.listing(self.part)
-        weights = job.record(self.trial).read(WEIGHTS)
-        predictions = model.predict(weights, job.examples(self.part, model.image_size), job.device)
-        truths = (stored_mask(row["mask"]) for row in shards.read_rows(job.records.store, listing, ["mask"]))
-        counts = [count_pixels(*pair) for pair in zip(predictions, truths, strict=True)]
-        records = listing[["id"]].join(pd.DataFrame(counts))
-        shards.write_table(job.attempt, RECORDS, records)
-        return {"metrics": summarise(records)}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import BeforeValidator, NonNegativeFloat, PositiveInt, model_validator
 
+from trainables.errors import choices
 from trainables.examples import Examples
-from trainables.settings import Model, Seed, Settings
+from trainables.settings import ClassName, Model, Preparation, Seed, Settings, listed
 
 if TYPE_CHECKING:
     import torch
@@ -18,14 +20,22 @@ if TYPE_CHECKING:
     from trainables.run import Run
 
 
+def _with_equal_shares(given: Any) -> Any:
+    return given if isinstance(given, dict) else dict.fromkeys(map(str, listed(given)), 1)
+
+
+def require_classes(key: str, named: Collection[str], known: Collection[str]) -> None:
+    for name in named:
+        if name not in known:
+            raise ValueError(f"`{key}` names '{name}', but no training image has that class. {choices(name, known)}")
+
+
 class Sampling(Settings):
     """How a synthetic set is drawn from a generator."""
 
-    outside_key = frozenset({"generator", "masks"})
+    outside_key = frozenset({"generator"})
 
     generator: str
-    masks: str | None = None
-    """The data set whose training masks are painted. The default is the task's."""
     seed: Seed = 0
 
     @property
@@ -37,14 +47,42 @@ class Sampling(Settings):
         """Raise ValueError if this generator cannot be sampled in this way."""
 
 
+class MaskSampling(Sampling):
+    """Each sample is painted on a real mask, which is then its annotation."""
+
+    outside_key = Sampling.outside_key | {"masks"}
+
+    masks: str | None = None
+    """The data set whose training masks are painted. The default is the task's."""
+
+
+class ClassSampling(Sampling):
+    """Each sample is drawn for a class, and has no annotation."""
+
+    outside_key = Sampling.outside_key | {"classes"}
+
+    classes: Annotated[dict[ClassName, NonNegativeFloat], BeforeValidator(_with_equal_shares)] | None = None
+    """Shares by class, or a list for equal shares. The default is equal shares of the classes with a polyp."""
+
+    def check_classes(self, known: Collection[str]) -> None:
+        """Raise ValueError if it names a class that the generator does not know."""
+        require_classes("classes", self.classes or (), known)
+        if self.classes is not None and not any(self.classes.values()):
+            raise ValueError("`classes` gives no class a share. Give one a share above 0.")
+
+
 class Generator(Model, ABC):
-    outside_key = Model.outside_key | {"workers", "per_seed"}
+    outside_key = Model.outside_key | {"workers", "per_seed", "init_from"}
     sampling: ClassVar[type[Sampling]]
+    architecture: ClassVar[tuple[str, ...]]
+    """The settings that must be equal for one generator to start from another."""
 
     seed: Seed = 0
     per_seed: bool = False
     """Train it anew for each of the study's seeds, so that intervals cover its luck too."""
     workers: PositiveInt = 1
+    init_from: str | None = None
+    """Another of the study's generators, whose trained weights it starts from."""
 
     @model_validator(mode="after")
     def _check_workers(self) -> Self:
@@ -57,8 +95,19 @@ class Generator(Model, ABC):
             raise ValueError("workers cannot share a GPU. Set `gpus` to 1 or 0, or `workers` to 1.")
         return self
 
+    @property
+    def takes_classes(self) -> bool:
+        return False
+
+    def check_classes(self, known: Collection[str]) -> None:
+        """Raise ValueError if its settings do not suit the classes of its training images."""
+
+    def preparations(self) -> dict[str, Preparation]:
+        return {}
+
     @abstractmethod
-    def learner(self, train: Examples, validation: Examples, run: Run) -> Learner: ...
+    def learner(self, train: Examples, validation: Examples, run: Run, prepared: Mapping[str, bytes]) -> Learner:
+        """`prepared` has the files of all its preparations."""
 
     @abstractmethod
     def painter(self, weights: bytes, sampling: Any, device: torch.device) -> Painter: ...

@@ -1,7 +1,7 @@
 """A synthetic set as an endless stream, in which sample i depends on the generator, the settings and i."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -16,30 +16,56 @@ BATCH = 16
 FLAT_DEVIATION = 1 / 255
 BLACK_LEVEL = 8 / 255
 
-Painter = Callable[[Batch, Sequence[np.random.Generator]], Tensor]
-"""Gives images in [0, 1] for a batch's masks, using one random generator for each."""
+
+class Request(NamedTuple):
+    randoms: Sequence[np.random.Generator]
+    """One for each image."""
+    sources: Batch | None = None
+    """The masks to paint, for a generator that takes them."""
+    label: str | None = None
+    """The class to draw, for a generator that takes one."""
+
+
+Painter = Callable[[Request], Tensor]
+"""Gives images in [0, 1]."""
+
+
+@runtime_checkable
+class Interpolating(Protocol):
+    """A painter that can also walk through its latent space."""
+
+    def strip(self, random: np.random.Generator, label: str | None, frames: int) -> Tensor: ...
 
 
 class Sample(NamedTuple):
     number: int
-    source: int
-    """The row whose mask was painted."""
     image: np.ndarray
-    mask: np.ndarray
+    source: int | None
+    """The row whose mask was painted."""
 
 
-def draw(paint: Painter, sources: Examples, numbers: range, seed: int, device: torch.device) -> Iterator[Sample]:
+def randoms(seed: int, numbers: range, label: str | None) -> list[np.random.Generator]:
+    """Each class has a stream of its own."""
+    return [np.random.default_rng([seed, SAMPLE, number, *(label or "").encode()]) for number in numbers]
+
+
+def draw(
+    paint: Painter, sources: Examples | None, numbers: range, seed: int, device: torch.device, label: str | None = None
+) -> Iterator[Sample]:
     """The usable samples among `numbers`. Every mask is used once before any is used again."""
     for start in range(0, len(numbers), BATCH):
         chunk = numbers[start : start + BATCH]
-        rows = shuffled_rows(chunk, len(sources), seed)
-        chosen = sources[rows]
-        randoms = [np.random.default_rng([seed, SAMPLE, number]) for number in chunk]
+        rows = shuffled_rows(chunk, len(sources), seed) if sources else None
+        batch = as_batch(sources[rows], device) if sources and rows is not None else None
         with torch.no_grad(), mixed_precision(device):
-            images = paint(as_batch(chosen, device), randoms).float()
-        encoded = (images.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+            images = paint(Request(randoms(seed, chunk, label), batch, label)).float()
+        encoded = as_pixels(images)
         for position in np.flatnonzero(usable(images).cpu()):
-            yield Sample(chunk[position], int(rows[position]), encoded[position], chosen.masks[position])
+            yield Sample(chunk[position], encoded[position], None if rows is None else int(rows[position]))
+
+
+def as_pixels(images: Tensor) -> np.ndarray:
+    return (images.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
 
 
 def usable(images: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The one evaluator of masks: per image, at the true mask's own size, at a threshold of 0.5.
 
-A record holds three pixel counts, from which every metric follows.
+A record holds pixel counts, from which every metric follows.
 """
 
 from typing import Any
@@ -11,10 +11,14 @@ import numpy as np
 THRESHOLD = 0.5
 
 
+def at_size(probabilities: np.ndarray, width_and_height: tuple[int, ...]) -> np.ndarray:
+    return cv2.resize(probabilities, width_and_height, interpolation=cv2.INTER_LINEAR) > THRESHOLD
+
+
 def count_pixels(probabilities: np.ndarray, truth: np.ndarray) -> dict[str, int]:
-    predicted = cv2.resize(probabilities, truth.shape[::-1], interpolation=cv2.INTER_LINEAR) > THRESHOLD
+    predicted = at_size(probabilities, truth.shape[::-1])
     masks = {"overlap": predicted & (truth > 0), "predicted": predicted, "true": truth}
-    return {name: int(np.count_nonzero(mask)) for name, mask in masks.items()}
+    return {name: int(np.count_nonzero(mask)) for name, mask in masks.items()} | {"pixels": truth.size}
 
 
 def _share(part: Any, whole: Any) -> Any:

@@ -4,47 +4,112 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
-from pydantic import BeforeValidator, PositiveInt
+from pydantic import PositiveInt, field_validator
 
 from trainables.errors import choices
-from trainables.examples import Examples
-from trainables.settings import Model, Names, listed
+from trainables.examples import POLYP, Annotation, Boxes, Examples
+from trainables.settings import ClassNames, Model, Names, listed
 
 if TYPE_CHECKING:
     import torch
 
     from trainables.learner import Learner
     from trainables.run import Run
-
-AUGMENTATION_PARTS = ("flips", "rotation", "scale", "colour")
-AUGMENTATIONS = {"none": (), "classical": AUGMENTATION_PARTS} | {part: (part,) for part in AUGMENTATION_PARTS}
+    from trainables.tasks.findings import Finding
 
 
-def _augmentation_parts(given: Any) -> tuple[str, ...]:
-    names = [str(name).lower() for name in listed(given)]
-    for name in names:
-        if name not in AUGMENTATIONS:
-            raise ValueError(f"unknown augmentation '{name}'. {choices(name, AUGMENTATIONS)}")
-    return tuple(part for part in AUGMENTATION_PARTS if any(part in AUGMENTATIONS[name] for name in names))
+class Loan(NamedTuple):
+    """Somebody else's network, which is converted and stored before training."""
+
+    name: str
+    is_file: bool
 
 
 class Task(Model, ABC):
     outside_key = Model.outside_key | {"test_on", "epochs"}
+    needs: ClassVar[Annotation]
     main_metric: ClassVar[str]
+    augmentations: ClassVar[tuple[str, ...]] = ("flips", "rotation", "scale", "colour")
+    confident: ClassVar[float]
+    """The least confidence of a finding that is kept as an annotation, unless the study says otherwise."""
 
     test_on: Names | None = None
     """The data sets whose test parts are scored. The default is all that have one."""
     epochs: PositiveInt | None = None
     """In place of `steps`. Arms with more images then get more steps, and the report says so."""
-    augment: Annotated[tuple[str, ...], BeforeValidator(_augmentation_parts)] = ("flips",)
-    """`none`, `classical`, or any of its parts: `flips`, `rotation`, `scale`, `colour`."""
+    augment: tuple[str, ...] = ("flips",)
+    """`none`, `classical`, or any of its parts."""
+
+    @field_validator("augment", mode="before")
+    @classmethod
+    def _augmentation_parts(cls, given: Any) -> tuple[str, ...]:
+        known = {"none": (), "classical": cls.augmentations} | {part: (part,) for part in cls.augmentations}
+        names = [str(name).lower() for name in listed(given)]
+        for name in names:
+            if name not in known:
+                raise ValueError(f"unknown augmentation '{name}'. {choices(name, known)}")
+        return tuple(part for part in cls.augmentations if any(part in known[name] for name in names))
+
+    @property
+    def told_apart(self) -> tuple[str, ...]:
+        """The classes that it must know each lesion's of. Without any, all lesions are one."""
+        return ()
+
+    @property
+    def loan(self) -> Loan | None:
+        return None
+
+    def borrow(self, file: Path | None) -> bytes:
+        """The loan as safetensors, from its file if it is one."""
+        raise NotImplementedError
 
     @abstractmethod
-    def learner(self, train: Sequence[Examples], validation: Examples, seed: int, run: Run) -> Learner: ...
+    def learner(
+        self, train: Sequence[Examples], validation: Examples, seed: int, run: Run, borrowed: bytes | None
+    ) -> Learner: ...
 
     @abstractmethod
-    def predict(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[np.ndarray]:
-        """One prediction for each image, in order."""
+    def predict(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Any]:
+        """For each image in order: a map of probabilities if it needs masks, or else `Detections`."""
+
+    @abstractmethod
+    def findings(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Finding]: ...
+
+
+class Detection(Task):
+    """Any task that predicts boxes."""
+
+    main_metric, needs = "map50", "boxes"
+    confident = 0.0  # its findings have passed the validation threshold already
+
+    classes: ClassNames | None = None
+    """The classes to tell apart. The default is one class for all lesions."""
+
+    @property
+    def told_apart(self) -> tuple[str, ...]:
+        return self.classes or ()
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes or (POLYP,)
+
+    def truths(self, examples: Examples) -> list[Boxes]:
+        assert examples.boxes is not None
+        return [
+            each if self.classes else Boxes(each.corners, np.full(len(each.classes), POLYP)) for each in examples.boxes
+        ]
+
+    @abstractmethod
+    def threshold(self, weights: bytes) -> float:
+        """The confidence that gave these weights their best F1 on validation data."""
+
+    def findings(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Finding]:
+        from trainables.tasks.findings import in_both_views, of_boxes
+
+        judged = partial(of_boxes, threshold=self.threshold(weights))
+        return map(judged, *in_both_views(self, weights, examples, device))

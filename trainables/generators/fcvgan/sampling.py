@@ -1,16 +1,14 @@
 """Painting masks with a trained FCVGAN."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.batches import Batch
-from trainables.checkpoint import load_weights
 from trainables.devices import place
 from trainables.generators.fcvgan.latent import Autoencoder
 from trainables.generators.fcvgan.settings import Fcvgan, FcvganSampling
+from trainables.generators.stream import Request
+from trainables.weights import load_weights
 
 
 class FcvganPainter:
@@ -19,7 +17,9 @@ class FcvganPainter:
         self.network = place(Autoencoder(settings), device).eval()
         load_weights(self.network, weights)
 
-    def __call__(self, batch: Batch, randoms: Sequence[np.random.Generator]) -> Tensor:
+    def __call__(self, request: Request) -> Tensor:
+        batch, randoms = request.sources, request.randoms
+        assert batch
         noise = np.stack([random.standard_normal(self.settings.latent_size) for random in randoms])
         z = torch.from_numpy(noise).to(batch.masks)
         if (encoder := self.network.encoder) and self.latent == "encoder":

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from trainables.examples import Examples
-from trainables.generators.settings import Generator, Sampling
+from trainables.generators.settings import Generator, MaskSampling
 from trainables.settings import AnyCase, Settings
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class LossWeights(Settings):
     entropy: NonNegativeFloat = 0.01
 
 
-class FcvganSampling(Sampling):
+class FcvganSampling(MaskSampling):
     latent: Annotated[Literal["prior", "encoder", "centres"], AnyCase] = "prior"
     """`prior` draws all of z from N(0, I). `encoder` encodes the mask's own real image.
     `centres` is `prior` with a learned centre as the cluster code."""
@@ -44,7 +45,8 @@ class FcvganSampling(Sampling):
 
 
 class Fcvgan(Generator):
-    sampling = FcvganSampling
+    sampling, needs = FcvganSampling, "mask"
+    architecture = ("image_size", "variant", "width", "max_width", "spade_width", "latent_size", "clusters")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "image_size": 64,
@@ -111,7 +113,7 @@ class Fcvgan(Generator):
 
             pretrained_perceptual_loss(self.perceptual)
 
-    def learner(self, train: Examples, validation: Examples, run: Run) -> Learner:
+    def learner(self, train: Examples, validation: Examples, run: Run, prepared: Mapping[str, bytes]) -> Learner:
         from trainables.generators.fcvgan.training import FcvganLearner
 
         return FcvganLearner(self, train, validation, run)

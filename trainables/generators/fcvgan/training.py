@@ -48,14 +48,14 @@ class FcvganLearner(Learner):
         with mixed_precision(self.run.device):
             terms |= self._image_terms(real, fake, masks)
         weighted = [getattr(self.settings.loss_weights, name) * term for name, term in terms.items()]
-        descend(self.optimisers["generator"], torch.stack(weighted).sum())
+        descend(self.optimisers["generator"], [torch.stack(weighted).sum()])
         return terms | logged
 
     def _train_discriminator(self, real: Tensor, fake: Tensor, masks: Tensor) -> Tensor:
         self.discriminator.requires_grad_(True)
         with mixed_precision(self.run.device):
             loss = losses.hinge(self.discriminator(torch.cat([real, fake]), torch.cat([masks, masks])))
-        descend(self.optimisers["discriminator"], loss)
+        descend(self.optimisers["discriminator"], [loss])
         self.discriminator.requires_grad_(False)
         return loss
 
@@ -70,11 +70,11 @@ class FcvganLearner(Learner):
             terms["feature_matching"] = losses.feature_matching(on_fake, on_real)
         return terms
 
-    def validate(self) -> float:
+    def validate(self) -> dict[str, float]:
         def error(batch: Batch) -> Tensor:
             real = batch.images * 2 - 1
             fake, _ = self.product(real, batch.masks, real.new_zeros(len(real), self.settings.latent_size))
             return (fake - real).abs().mean((1, 2, 3))
 
         with parametrize.cached():
-            return mean_over(self.validation, error, self.settings.batch, self.run)
+            return {self.validation_metric: mean_over(self.validation, error, self.settings.batch, self.run)}

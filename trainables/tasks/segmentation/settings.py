@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from trainables.examples import Examples
-from trainables.settings import AnyCase
+from trainables.settings import AnyCase, Schedule
 from trainables.tasks.settings import Task
 
 if TYPE_CHECKING:
@@ -18,21 +18,24 @@ if TYPE_CHECKING:
 
     from trainables.learner import Learner
     from trainables.run import Run
+    from trainables.tasks.findings import Finding
 
 TINY = {"image_size": 64, "learning_rate": 3e-3, "schedule": "cosine", "steps": 400}
 
 
 class Segmenter(Task):
-    main_metric = "dice"
+    main_metric, needs, confident = "dice", "mask", 0.8
 
     learning_rate: PositiveFloat = 1e-4
-    schedule: Annotated[Literal["constant", "cosine", "plateau"], AnyCase] = "plateau"
+    schedule: Schedule = "plateau"
 
     @abstractmethod
     def network(self, download: bool) -> torch.nn.Module:
         """From normalised images to one map of logits. `download` is false when trained weights follow."""
 
-    def learner(self, train: Sequence[Examples], validation: Examples, seed: int, run: Run) -> Learner:
+    def learner(
+        self, train: Sequence[Examples], validation: Examples, seed: int, run: Run, borrowed: bytes | None
+    ) -> Learner:
         from trainables.tasks.segmentation.training import SegmentationLearner
 
         return SegmentationLearner(self, train, validation, seed, run)
@@ -41,6 +44,11 @@ class Segmenter(Task):
         from trainables.tasks.segmentation.training import probabilities
 
         return probabilities(self, weights, examples, device)
+
+    def findings(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Finding]:
+        from trainables.tasks.findings import in_both_views, of_masks
+
+        return map(of_masks, *in_both_views(self, weights, examples, device))
 
 
 class UnetPlusPlus(Segmenter):

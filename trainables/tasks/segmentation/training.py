@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainables.batches import Batch, Batches, in_order
-from trainables.checkpoint import load_weights
 from trainables.devices import mixed_precision, place
 from trainables.examples import Examples
 from trainables.learner import Learner, adam, descend, mean_over
@@ -16,6 +15,7 @@ from trainables.metrics.masks import dice
 from trainables.pretrained import ImageNetInput
 from trainables.run import Run
 from trainables.tasks.segmentation.settings import Segmenter
+from trainables.weights import load_weights
 
 IMAGE = (1, 2, 3)
 
@@ -46,15 +46,15 @@ class SegmentationLearner(Learner):
         with mixed_precision(self.run.device):
             logits = self.product(images)
         loss = dice_and_cross_entropy(logits.float(), masks)
-        descend(self.optimisers["adam"], loss)
+        descend(self.optimisers["adam"], [loss])
         return {"loss": loss}
 
-    def validate(self) -> float:
+    def validate(self) -> dict[str, float]:
         def per_image(batch: Batch) -> Tensor:
             predicted, true = self.product(batch.images) > 0, batch.masks > 0
             return dice((predicted & true).sum(IMAGE), predicted.sum(IMAGE), true.sum(IMAGE))
 
-        return mean_over(self.validation, per_image, self.settings.batch, self.run)
+        return {self.validation_metric: mean_over(self.validation, per_image, self.settings.batch, self.run)}
 
 
 def probabilities(

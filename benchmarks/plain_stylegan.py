@@ -1,0 +1,54 @@
+"""StyleGAN2 as its paper puts it, on polyplab's weights: a filter bank for each image, run as a grouped convolution."""
+
+import math
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def act(x: Tensor, bias: Tensor) -> Tensor:
+    return math.sqrt(2) * F.leaky_relu(x + bias[:, None, None], 0.2)
+
+
+def smooth(x: Tensor, padding: tuple[int, int], stride: int = 1) -> Tensor:
+    taps = x.new_tensor([1, 3, 3, 1]) / 8
+    kernel = taps.outer(taps).repeat(x.shape[1], 1, 1, 1)
+    return F.conv2d(F.pad(x, padding * 2), kernel, stride=stride, groups=x.shape[1])
+
+
+def modulated(x: Tensor, weight: Tensor, styles: Tensor, demodulate: bool, doubles: bool) -> Tensor:
+    images, weights = len(x), weight * styles[:, None, :, None, None]
+    if demodulate:
+        weights = weights * (weights.square().sum((2, 3, 4), keepdim=True) + 1e-8).rsqrt()
+    x = x.reshape(1, -1, *x.shape[2:])
+    if doubles:
+        x = 4 * smooth(F.conv_transpose2d(x, weights.transpose(1, 2).flatten(0, 1), stride=2, groups=images), (1, 1))
+    else:
+        x = F.conv2d(x, weights.flatten(0, 1), padding=weight.shape[-1] // 2, groups=images)
+    return x.reshape(images, -1, *x.shape[2:])
+
+
+def plain_synthesis(network: Any, ws: Tensor, noise: Tensor) -> Tensor:
+    x, noises, slot = network.constant.repeat(len(ws), 1, 1, 1), noise.split(network.noise_sizes, dim=1), 0
+    image = x.new_zeros(len(ws), 3, 2, 2)
+    for block in network.blocks:
+        for layer in block.layers:
+            x = modulated(x, layer.weight, layer.style(ws[:, slot]), True, layer.doubles)
+            x, slot = act(x + layer.noise_strength * noises[slot].reshape(-1, 1, *x.shape[2:]), layer.bias), slot + 1
+        spread = F.pad(image[:, :, :, None, :, None], (0, 1, 0, 0, 0, 1)).reshape(-1, 3, *x.shape[2:])
+        styles = block.rgb.style(ws[:, slot]) / math.sqrt(x.shape[1])
+        rgb = modulated(x, block.rgb.weight[..., None, None], styles, False, False) + block.rgb.bias[:, None, None]
+        image = 4 * smooth(spread, (2, 1)) + rgb
+    return image
+
+
+def plain_block(block: Any, x: Tensor) -> Tensor:
+    """One of the discriminator's."""
+
+    def convolve(layer: Any, x: Tensor, **options: Any) -> Tensor:
+        return F.conv2d(x, layer.weight / math.sqrt(layer.weight[0].numel()), **options)
+
+    main = act(convolve(block.first, x, padding=1), block.first.bias)
+    main = act(convolve(block.second, smooth(main, (2, 2)), stride=2), block.second.bias)
+    return (main + convolve(block.skip, smooth(x, (1, 1), stride=2))) / math.sqrt(2)

@@ -1,0 +1,132 @@
+"""The one evaluator on files: any model's predictions against the truth."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.analysis import slices
+from orchestrator.datasets import masks
+from orchestrator.datasets.importing import in_threads
+from orchestrator.datasets.layouts.item import Item
+from orchestrator.datasets.layouts.names import IMAGE_SUFFIXES
+from orchestrator.datasets.layouts.pairing import Owners, attach_masks, separate
+from orchestrator.datasets.metadata import apply_table
+from orchestrator.datasets.pictures import BadFile, Picture
+from orchestrator.datasets.problems import refuse
+from orchestrator.datasets.sources import files_in
+from orchestrator.datasets.tables import to_csv
+from search_spaces.document import read_text
+from trainables.errors import UserError
+from trainables.examples import Boxes
+from trainables.metrics.boxes import USUAL_CONFIDENCE, Detections, Matches, match
+from trainables.metrics.masks import count_pixels, summarise
+
+
+def of_mask_folders(predicted: Path, truth: Path, metadata: Path | None) -> dict[str, float]:
+    items = [Item(path) for path in _mask_files(truth)]
+    owners = Owners(items)
+    problems = attach_masks({path: owners.of(path) for path in _mask_files(predicted)})
+    problems += [f"{item.path} has no prediction" for item in items if not item.mask]
+    refuse(problems, "Give each true mask one prediction of the same name.")
+
+    def counts(item: Item) -> dict[str, dict[str, int]] | str:
+        try:
+            true = masks.clean(masks.binarise(Picture((path := truth / item.path).read_bytes())))[0]
+            picture = Picture((path := predicted / str(item.mask)).read_bytes())
+        except BadFile as problem:
+            return f"{path} {problem}"
+        found = {"soft": count_pixels(strength := masks.probabilities(picture), true)}
+        if picture.samples.dtype.kind == "u" and picture.samples.max() <= masks.MOST_CLASS_VALUES:
+            found["numbered"] = count_pixels(np.sign(strength), true)
+        return found
+
+    results = list(in_threads(counts, items))
+    refuse([each for each in results if isinstance(each, str)], "Name folders that hold only masks.")
+    # One faint file may be a map of a clear frame. If all are faint, they hold class numbers such as 0 and 1.
+    reading = "numbered" if all("numbered" in each for each in results) else "soft"
+    records = pd.DataFrame([each[reading] for each in results])
+    return summarise(records) | _named(slices.of_masks(records, _columns(items, metadata)))
+
+
+def _mask_files(folder: Path) -> list[str]:
+    """All its pictures, or only the masks if it holds images too."""
+    pictures = [path for path in files_in(folder) if path.lower().endswith(IMAGE_SUFFIXES)]
+    if not pictures:
+        raise UserError(f"{folder} holds no masks. Name a folder of image files.")
+    return separate(pictures)[1] or pictures
+
+
+def of_coco_files(
+    predicted: Path, truth: Path, confidence: float | None, metadata: Path | None, curve: Path | None
+) -> dict[str, float]:
+    try:
+        document = json.loads(read_text(path := truth))
+        images = sorted(document["images"], key=lambda image: image["id"])
+        lesions = _by_image(document["annotations"], document, needs_scores=False)
+        areas = [image["width"] * image["height"] for image in images]
+        results = json.loads(read_text(path := predicted))
+        if isinstance(results, dict):
+            results = _renumbered(results, document)
+        found = _by_image(results, document, needs_scores=True)
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
+        raise UserError(
+            f"{path} is not valid COCO: {cause}. The predictions come first, each with image_id, category_id, bbox "
+            "and score; then the truth, with images, annotations and categories."
+        ) from error
+    matches = Matches(map(match, found, (Boxes(each.corners, each.classes) for each in lesions), areas))
+    confidence = USUAL_CONFIDENCE if confidence is None else confidence
+    columns = _columns([Item(str(image.get("file_name", image["id"]))) for image in images], metadata)
+    metrics = matches.summary(confidence) | _named(slices.of_boxes(matches, confidence, columns))
+    if curve:
+        if curve.exists():
+            raise UserError(f"{curve} exists, and polyplab overwrites nothing. Name another file.")
+        curve.write_bytes(to_csv(pd.DataFrame(matches.curve())))
+    return metrics | ({"best_f1_confidence": matches.best_confidence()} if len(matches.found_at) else {})
+
+
+def _renumbered(results: dict[str, Any], truth: dict[str, Any]) -> list[dict[str, Any]]:
+    """A whole COCO file may number its images and classes otherwise, so names count where it has them."""
+    annotations = [{"score": 1} | each for each in results["annotations"]]
+    for section, name, key in (("images", "file_name", "image_id"), ("categories", "name", "category_id")):
+        true_ids = {each.get(name): each["id"] for each in truth[section]}
+        ids = {each["id"]: true_ids.get(each[name], each[name]) for each in results.get(section, ()) if name in each}
+        annotations = [each | {key: ids.get(each[key], each[key])} for each in annotations]
+    return annotations
+
+
+def _by_image(annotations: Iterable[dict[str, Any]], truth: dict[str, Any], needs_scores: bool) -> list[Detections]:
+    """For each of the truth's images, in the order of their ids."""
+    rows: dict[Any, list[Any]] = {image["id"]: [] for image in sorted(truth["images"], key=lambda image: image["id"])}
+    categories = {category["id"] for category in truth["categories"]}
+    if not 0 < len(rows) == len(truth["images"]):
+        raise ValueError("it needs images, each with an id of its own")
+    for each in annotations:
+        for key, known in (("image_id", rows), ("category_id", categories)):
+            if each[key] not in known:
+                raise ValueError(f"the truth has no {key} {each[key]!r}, only such as {next(iter(known), None)!r}")
+        if each.get("iscrowd"):
+            raise ValueError("crowd regions are not scored here")
+        x, y, width, height, score = numbers = np.array([*each["bbox"], each["score"] if needs_scores else 1], float)
+        if not np.isfinite(numbers).all() or min(width, height) < 0:
+            raise ValueError(f"{each['bbox']} with the score {score} is no box")
+        rows[each["image_id"]].append((x, y, x + width, y + height, score, each["category_id"]))
+    tables = (np.array(own, object).reshape(-1, 6) for own in rows.values())
+    return [Detections(own[:, :4].astype(float), own[:, 5].astype(str), own[:, 4].astype(float)) for own in tables]
+
+
+def _columns(items: Sequence[Item], metadata: Path | None) -> pd.DataFrame:
+    if metadata:
+        apply_table(read_text(metadata), str(metadata), items, None)
+    return pd.DataFrame([item.columns for item in items], index=range(len(items)))
+
+
+def _named(found: Iterable[slices.Slice]) -> dict[str, float]:
+    return {
+        f"{metric}_{name}" if column == slices.SIZE else f"{metric}[{column}={name}]": value
+        for column, name, metric, value, _ in found
+    }

@@ -1,0 +1,1 @@
+"""From a study to its plan. Planning imports and splits data, and starts no Ray."""

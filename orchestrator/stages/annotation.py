@@ -1,0 +1,98 @@
+"""Masks or boxes for images that have none, from a trial on real images. What it is unsure of is left out."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from infra import shards
+from infra.cluster.work import Resources
+from infra.shards import Row
+from orchestrator.datasets import masks, pictures, rows
+from orchestrator.datasets.classes import classes_of
+from orchestrator.stages.job import WEIGHTS, Job
+from orchestrator.stages.stage import Stage
+from orchestrator.stages.synthetic import BLOCK
+from orchestrator.stages.trial import Trial
+from trainables.examples import POLYP, Boxes, Examples
+from trainables.metrics.masks import at_size
+
+if TYPE_CHECKING:
+    from trainables.tasks.findings import Finding
+
+FINDINGS = "findings.parquet"
+MODEL_LABELLED = {"annotation_source": "model-labelled"}
+
+
+@dataclass(frozen=True, eq=False)
+class Teacher:
+    """An annotator, and what its findings must be like."""
+
+    trial: Trial
+    confidence: float
+    consistency: float
+    no_polyp: tuple[str, ...]
+    """Images of these classes must be clear. All others must have a finding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Annotation(Stage):
+    kind = "annotate"
+    runs_as = "task"
+
+    source: Stage
+    first: int
+    """It covers one block's worth of the source's rows, from this one."""
+    teacher: Teacher
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        limits = {"confidence": self.teacher.confidence, "consistency": self.teacher.consistency}
+        return limits | {"no_polyp": self.teacher.no_polyp, "first": self.first}
+
+    @property
+    def inputs(self) -> dict[str, Stage]:
+        return {"images": self.source, "annotator": self.teacher.trial}
+
+    @property
+    def resources(self) -> Resources:
+        return self.teacher.trial.resources
+
+    def compute(self, job: Job) -> dict[str, Any]:
+        listing, model = job.listing(self.source)[self.first : self.first + BLOCK], self.teacher.trial.model
+        given = list(shards.read_rows(job.records.store, listing, ["image"]))
+        images = np.stack(
+            [pictures.resize_image(pictures.stored_image(row["image"]), model.image_size) for row in given]
+        )
+        findings = list(model.findings(job.record(self.teacher.trial).read(WEIGHTS), Examples(images), job.device))
+        results = [self._annotated(*each) for each in zip(given, classes_of(listing), findings, strict=True)]
+        kept = [row for row in results if row]
+        shards.write_listing(job.attempt, [shards.write_shard(job.attempt, 0, kept)])
+        scores = pd.DataFrame(findings).drop(columns="outline")
+        shards.write_table(job.attempt, FINDINGS, scores.assign(id=[*listing["id"]], kept=[*map(bool, results)]))
+        return {"images": len(kept), "drawn": job.record(self.source).facts.get("drawn", len(given))}
+
+    def _annotated(self, row: Row, label: str, finding: Finding) -> Row | None:
+        teacher, size = self.teacher, (row["width"], row["height"])
+        has_polyp = label not in teacher.no_polyp if row["boxes"] is None else bool(row["boxes"])
+        is_sure = finding.confidence >= teacher.confidence and finding.consistency >= teacher.consistency
+        if not (is_sure if has_polyp else finding.is_clear):
+            return None
+        if isinstance(finding.outline, Boxes):
+            corners, classes = finding.outline
+            # The class that the generator was asked for counts for more than the annotator's guess.
+            names = [POLYP if row["label"] else str(name) for name in classes]
+            placed = zip(corners * (size * 2), names, strict=True)
+            mask, boxes = None, [masks.box(x0, y0, x1, y1, name) for (x0, y0, x1, y1), name in placed]
+        else:
+            mask, boxes, _ = masks.clean(at_size(finding.outline, size).view(np.uint8))
+        if has_polyp and not boxes:
+            return None
+        scores = {"annotator": teacher.trial.key, "confidence": finding.confidence, "consistency": finding.consistency}
+        notes = {"metadata": MODEL_LABELLED, "provenance": scores}
+        noted = {column: json.dumps(json.loads(row[column]) | more) for column, more in notes.items()}
+        return rows.with_digest(row | rows.annotation_columns(mask, boxes) | noted)

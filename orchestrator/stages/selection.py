@@ -1,0 +1,95 @@
+"""The first images of an added set that pass, with as many of each class as were asked for."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from infra import shards
+from infra.records import Records
+from orchestrator.stages.annotation import Annotation, Teacher
+from orchestrator.stages.job import Job
+from orchestrator.stages.part import Part
+from orchestrator.stages.stage import Stage
+from orchestrator.stages.synthetic import BLOCK, Stream
+from trainables.errors import ModelError
+
+MOST_DRAWN_PER_KEPT = 20
+ALL = "all"
+
+
+@dataclass(frozen=True, eq=False)
+class Selection(Stage):
+    kind = "selection"
+
+    source: Stream | Part
+    """A stream, or stored images that a teacher annotates."""
+    count: int
+    teacher: Teacher | None = None
+    may_fall_short: bool = False
+    _pieces: dict[tuple[int, str | None], Stage] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def quotas(self) -> dict[str | None, int]:
+        return self.source.quotas(self.count) if isinstance(self.source, Stream) else {None: self.count}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        # A first piece's key stands for all that follow it, and for the version of the code that makes them.
+        quotas = [[self._piece(0, label).key, count] for label, count in self.quotas.items()]
+        return {"quotas": quotas, "may_fall_short": self.may_fall_short}
+
+    @property
+    def inputs(self) -> dict[str, Stage]:
+        origin = self.source.inputs if isinstance(self.source, Stream) else {"images": self.source}
+        return origin | ({"annotator": self.teacher.trial} if self.teacher else {})
+
+    def _piece(self, number: int, label: str | None) -> Stage:
+        if (number, label) not in self._pieces:
+            images, first = (
+                (self.source.block(number, label), 0)
+                if isinstance(self.source, Stream)
+                else (self.source, number * BLOCK)
+            )
+            self._pieces[number, label] = (
+                Annotation(images.name, images, first, self.teacher) if self.teacher else images
+            )
+        return self._pieces[number, label]
+
+    def _pieces_for(self, label: str | None, quota: int, records: Records) -> list[Stage]:
+        """As many as it takes, if those that are not finished keep as much as the others did."""
+        most = self.source.count if isinstance(self.source, Part) else MOST_DRAWN_PER_KEPT * quota
+        pieces: list[Stage] = []
+        kept, finished, expected = 0, 0, 0.0
+        while expected < quota and len(pieces) < math.ceil(most / BLOCK):
+            pieces.append(self._piece(len(pieces), label))
+            if record := records.find(pieces[-1].folder):
+                kept, finished = kept + record.facts["images"], finished + 1
+            expected = len(pieces) * kept / finished if finished else len(pieces) * BLOCK
+        return pieces
+
+    def needs(self, records: Records) -> list[Stage]:
+        return [piece for label, quota in self.quotas.items() for piece in self._pieces_for(label, quota, records)]
+
+    def compute(self, job: Job) -> dict[str, Any]:
+        listings, classes = [], {}
+        for label, quota in self.quotas.items():
+            pieces = self._pieces_for(label, quota, job.records)
+            listing, drawn = pd.concat(map(job.listing, pieces)), sum(job.record(p).facts["drawn"] for p in pieces)
+            if len(listing) < (1 if self.may_fall_short else quota):
+                raise ModelError(self._too_few(label, quota, len(listing), drawn))
+            listings.append(listing[:quota])
+            classes[label or ALL] = {"drawn": drawn, "kept": len(listing), "used": len(listings[-1])}
+        shards.write_listing(job.attempt, pd.concat(listings))
+        pieces = self.needs(job.records)
+        return {"images": sum(map(len, listings)), "classes": classes, "pieces": [each.folder for each in pieces]}
+
+    def _too_few(self, label: str | None, quota: int, kept: int, drawn: int) -> str:
+        fix = "Ask for fewer" if isinstance(self.source, Part) else "Train the generator for longer"
+        return (
+            f"only {kept} of {drawn} images{f' of the class {label}' if label else ''} are kept ({kept / drawn:.1%}), "
+            f"and {quota} are needed. {fix}{', use a better `annotator`, or lower `keep`' if self.teacher else ''}."
+        )

@@ -1,0 +1,84 @@
+"""YOLO's settings. The defaults are paper 002's detector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import safetensors.numpy
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+
+from trainables.examples import Examples
+from trainables.settings import AnyCase, Schedule
+from trainables.tasks.settings import Detection, Loan
+
+if TYPE_CHECKING:
+    import torch
+
+    from trainables.learner import Learner
+    from trainables.metrics.boxes import Detections
+    from trainables.run import Run
+
+
+class Yolo(Detection):
+    augmentations = (*Detection.augmentations, "mosaic", "mixup")
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": {
+            "image_size": 64,
+            "network": "yolov5n",
+            "pretrained": False,
+            "optimiser": "adamw",
+            "learning_rate": 0.004,
+            "steps": 800,
+            "batch": 16,
+        }
+    }
+
+    network: str = "yolov5m"
+    """One of Ultralytics' detection models by name, or a `.pt` or `.yaml` file."""
+    pretrained: bool = True
+    """Start a named model from Ultralytics' COCO weights."""
+    batch: Annotated[int, Field(ge=2)] = 64
+    optimiser: Annotated[Literal["sgd", "adamw"], AnyCase] = "sgd"
+    learning_rate: PositiveFloat = 0.01
+    weight_decay: NonNegativeFloat = 5e-4
+    warmup_steps: NonNegativeInt = 100
+    schedule: Schedule = "linear"
+
+    @property
+    def loan(self) -> Loan | None:
+        is_file = self.network.lower().endswith((".pt", ".yaml", ".yml"))
+        return Loan(self.network, is_file) if is_file or self.pretrained else None
+
+    def identity(self) -> dict[str, Any]:
+        """A loan counts by its content, as an input of the trial."""
+        return {key: value for key, value in super().identity().items() if key != "network" or not self.loan}
+
+    def threshold(self, weights: bytes) -> float:
+        return float(safetensors.numpy.load(weights)["threshold"])
+
+    def preflight(self) -> None:
+        from trainables.tasks.detection import networks
+
+        if not (self.loan and self.loan.is_file):
+            networks.detector(networks.named_architecture(self.network), classes=1)
+            if self.pretrained:
+                networks.downloaded(self.network)
+
+    def borrow(self, file: Path | None) -> bytes:
+        from trainables.tasks.detection import networks
+
+        return networks.converted(file or networks.downloaded(self.network))
+
+    def learner(
+        self, train: Sequence[Examples], validation: Examples, seed: int, run: Run, borrowed: bytes | None
+    ) -> Learner:
+        from trainables.tasks.detection.training import YoloLearner
+
+        return YoloLearner(self, train, validation, seed, run, borrowed)
+
+    def predict(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Detections]:
+        from trainables.tasks.detection.networks import Detector
+
+        return Detector.load(self, weights, device).detect(examples)

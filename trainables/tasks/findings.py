@@ -1,0 +1,53 @@
+"""What a trained model finds in an image, and how far that can be trusted. It looks twice: as it is, and mirrored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from trainables.examples import Boxes, Examples
+from trainables.metrics.boxes import Detections, overlaps
+from trainables.metrics.masks import THRESHOLD
+
+if TYPE_CHECKING:
+    import torch
+
+    from trainables.tasks.settings import Task
+
+
+class Finding(NamedTuple):
+    outline: np.ndarray | Boxes
+    """A map of probabilities, or boxes."""
+    confidence: float
+    consistency: float
+    """The IoU between the two looks."""
+    is_clear: bool
+    """Whether both looks found nothing."""
+
+
+def in_both_views(
+    task: Task, weights: bytes, examples: Examples, device: torch.device
+) -> tuple[Iterator[Any], Iterator[Any]]:
+    plain, mirrored = Examples(examples.images), Examples(examples.images[:, :, ::-1])
+    return task.predict(weights, plain, device), task.predict(weights, mirrored, device)
+
+
+def of_masks(plain: np.ndarray, mirrored: np.ndarray) -> Finding:
+    """Confidence is the mean probability inside the mask."""
+    looks = np.stack([plain, mirrored[:, ::-1]])
+    mean, either, both = looks.mean(0), (looks > THRESHOLD).any(0).sum(), (looks > THRESHOLD).all(0).sum()
+    confidence = float(mean[mean > THRESHOLD].mean()) if both else 0.0
+    return Finding(mean, confidence, float(both / max(either, 1)), not either)
+
+
+def of_boxes(plain: Detections, mirrored: Detections, threshold: float) -> Finding:
+    """Both are judged by the weakest box, so that no doubtful lesion is left in or out."""
+    first, second = plain.above(threshold), mirrored.above(threshold)
+    boxes = Boxes(first.corners, first.classes)
+    if not len(first.scores) or not len(second.scores):
+        return Finding(boxes, 0.0, 0.0, len(first.scores) == len(second.scores))
+    agreement = overlaps(first.corners, second.corners[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0])
+    consistency = min(agreement.max(0).min(), agreement.max(1).min())
+    return Finding(boxes, float(min(*first.scores, *second.scores)), float(consistency), False)
