@@ -30,10 +30,12 @@ lint: install
 # DATA names a folder of images/ and masks/. Without it, the benchmarks draw their own.
 bench: install
 	$(BIN)/python -m benchmarks.spade $(DATA)
+	$(BIN)/python -m benchmarks.stylegan $(DATA)
 	$(BIN)/python -m benchmarks.importing $(DATA)
 	$(BIN)/python -m benchmarks.copies
 	$(BIN)/python -m benchmarks.commands
 
 bench-gpu: install
 	$(BIN)/python -m benchmarks.spade $(DATA)
+	$(BIN)/python -m benchmarks.stylegan $(DATA)
 	$(BIN)/python -m benchmarks.training $(DATA)

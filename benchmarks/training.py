@@ -1,70 +1,82 @@
-"""Each model for some hundred steps at its paper's size. For a GPU; it needs neither Ray nor MLflow."""
+"""Each model for some hundred steps at its paper's size. For a GPU; it needs neither Ray nor MLflow.
 
+Arguments after the folder of images choose among the models.
+"""
+
+import os
+import sys
 import time
-from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import torch
 
 from benchmarks.data import examples
+from trainables import registry
 from trainables.devices import best_device, device_name, place
+from trainables.examples import Examples
 from trainables.generators.fcvgan.perceptual import PerceptualLoss, feature_network
-from trainables.generators.fcvgan.settings import Fcvgan, FcvganSampling
-from trainables.generators.fcvgan.training import FcvganLearner
+from trainables.generators.settings import Generator
 from trainables.generators.stream import draw
 from trainables.learner import Learner
-from trainables.loop import Trained, fit
+from trainables.loop import fit
 from trainables.run import LocalRun
-from trainables.settings import Model
-from trainables.tasks.segmentation.settings import Smp, UnetPlusPlus
 
-STEPS, WARM_UP, SAMPLES = 400, 10, 256
+WARM_UP, SAMPLES = 4, 128
+STYLEGAN = {"image_size": 512, "batch": 16, "fid_features": "none", "fid_samples": 64}
+MODELS: dict[str, dict[str, Any]] = {
+    "fcvgan": {"steps": 300, "perceptual": "none"},
+    "stylegan2": {"steps": 200} | STYLEGAN,
+    "stylegan3": {"steps": 100} | STYLEGAN,
+    "unetpp": {"steps": 300},
+    "smp": {"steps": 300, "pretrained": False},
+    "yolo": {"steps": 300, "image_size": 512, "pretrained": False, "augment": "classical", "cpus": os.cpu_count()},
+}
 
 
-def train(name: str, model: Model, build: Callable[[LocalRun], Learner]) -> Trained:
-    run = LocalRun(best_device())
-    fit(lambda: build(run), model.changed(steps=WARM_UP), 0, run)  # cuDNN chooses its kernels here
-    run = LocalRun(run.device)
-    learner = build(run)
+def learner(model: Any, train: Examples, validation: Examples, run: LocalRun) -> Learner:
+    if not isinstance(model, Generator):
+        return model.learner([train], validation, 0, run, None)
+    built: Any = model.learner(train, validation, run, {})
+    if model.model == "fcvgan":  # random VGG19 weights cost what the real ones do, and need no download
+        built.perceptual = place(PerceptualLoss(feature_network("vgg19", pretrained=False)), run.device)
+    return built
+
+
+def measure(name: str) -> None:
+    model = registry.find(name, registry.GENERATORS | registry.TASKS)(model=name, **MODELS[name])
+    model, data, run = (
+        model.changed(validate_every=model.steps // 2),
+        examples(300, model.image_size),
+        LocalRun(best_device()),
+    )
+    train, validation = data[: len(data) * 5 // 6], data[len(data) * 5 // 6 :]
+    fit(lambda: learner(model, train, validation, run), model.changed(steps=WARM_UP), 0, LocalRun(run.device))
+    trainee = learner(model, train, validation, run)  # by now cuDNN has chosen its kernels
     torch.cuda.reset_peak_memory_stats()
     started = time.perf_counter()
-    trained = fit(lambda: learner, model, 0, run)
-    pace, curve = (time.perf_counter() - started) / model.steps, list(run.curves[learner.validation_metric].values())
+    weights = fit(lambda: trainee, model, 0, run).weights
+    pace, (halfway, last) = (
+        (time.perf_counter() - started) / model.steps,
+        run.curves[trainee.validation_metric].values(),
+    )
     print(
-        f"{name:<16}{1000 * pace:6.1f} ms a step with validation, {torch.cuda.max_memory_allocated() / 1e9:4.1f} GB, "
-        f"{learner.validation_metric} {curve[0]:.3f} to {curve[-1]:.3f}",
+        f"{name:<10}{model.steps} steps of {model.batch} at {model.image_size} px: {1000 * pace:6.1f} ms a step with "
+        f"validation, {torch.cuda.max_memory_allocated() / 1e9:4.1f} GB, {trainee.validation_metric} {halfway:.3f} "
+        f"halfway and {last:.3f} at the end",
         flush=True,
     )
-    return trained
-
-
-def main() -> None:
-    device, data = best_device(), examples(300, 256)
-    training, validation = data[: len(data) * 5 // 6], data[len(data) * 5 // 6 :]
-    print(f"{STEPS} steps of 16 on {len(training)} images at 256 px, {device_name(device)}")
-    gan = Fcvgan(model="fcvgan", steps=STEPS, perceptual="none")
-
-    def gan_learner(run: LocalRun) -> Learner:
-        learner = FcvganLearner(gan, training, validation, run)
-        # Random VGG19 weights cost what the real ones do, and need no download.
-        learner.perceptual = place(PerceptualLoss(feature_network("vgg19", pretrained=False)), device)
-        return learner
-
-    painter = gan.painter(train("fcvgan", gan, gan_learner).weights, FcvganSampling(generator="gan"), device)
-    list(draw(painter, training, range(32), 0, device))
-    started = time.perf_counter()
-    usable = len(list(draw(painter, training, range(SAMPLES), 0, device)))
-    print(
-        f"{'fcvgan sampling':<16}{1000 * (time.perf_counter() - started) / SAMPLES:6.1f} ms an image, {usable} usable"
-    )
-
-    tasks = {
-        "unetpp": UnetPlusPlus(model="unetpp", steps=STEPS),
-        "smp": Smp(model="smp", steps=STEPS, pretrained=False),
-    }
-    for name, task in tasks.items():
-        train(name, task, partial(task.learner, [training], validation, 0))
+    if isinstance(model, Generator):
+        painter, masks = (
+            model.painter(weights, model.sampling(generator=name), run.device),
+            train if model.needs else None,
+        )
+        list(draw(painter, masks, range(16), 0, run.device))
+        started = time.perf_counter()
+        usable = len(list(draw(painter, masks, range(SAMPLES), 0, run.device)))
+        print(f"{'':<10}sampling: {1000 * (time.perf_counter() - started) / SAMPLES:.1f} ms an image, {usable} usable")
 
 
 if __name__ == "__main__":
-    main()
+    print(device_name(best_device()))
+    for each in sys.argv[2:] or MODELS:
+        measure(each)

@@ -1,19 +1,26 @@
+from collections import ChainMap
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 
+from benchmarks.data import annotated
 from orchestrator.datasets.drawn import draw_frame
 from trainables import registry
-from trainables.examples import Examples
+from trainables.generators.stream import draw
 from trainables.loop import fit
 from trainables.run import LocalRun
 
 MODELS = registry.GENERATORS | registry.TASKS
+SEGMENTERS = [name for name in registry.TASKS if registry.find(name, MODELS).needs == "mask"]
+CPU = torch.device("cpu")
+STYLEGAN = {"channel_base": 256, "max_width": 16, "latent_size": 16, "fid_samples": 8, "ada_images": 100}
+SMALLER = {"stylegan2": STYLEGAN, "stylegan3": STYLEGAN | {"max_width": 4}, "yolo": {"warmup_steps": 4}}
 
 
 def examples(count=24, side=32, seed=0):
     frames = [draw_frame(np.random.default_rng([seed, number]), side) for number in range(count)]
-    return Examples(*map(np.stack, zip(*frames, strict=True)))
+    return annotated(*map(np.stack, zip(*frames, strict=True)))
 
 
 TRAIN, VALIDATION = examples(), examples(7, seed=1)
@@ -21,18 +28,24 @@ TRAIN, VALIDATION = examples(), examples(7, seed=1)
 
 def tiny(name, **changes):
     settings = {"model": name, "preset": "tiny", "image_size": 32, "steps": 6, "batch": 4, "validate_every": 2}
-    return registry.find(name, MODELS).model_validate(settings | changes)
+    return registry.find(name, MODELS).model_validate(settings | SMALLER.get(name, {}) | changes)
 
 
-def learner(model, run, seed=0):
-    if model.model in registry.GENERATORS:
-        return model.changed(seed=seed).learner(TRAIN, VALIDATION, run)
-    return model.learner([TRAIN], VALIDATION, seed, run)
+def learner(model, run, seed=0, data=TRAIN, validation=VALIDATION):
+    if model.model in registry.TASKS:
+        return model.learner([data], validation, seed, run, None)
+    prepared = [each.prepare(data, run.device) for each in model.preparations().values()]
+    return model.changed(seed=seed).learner(data, validation, run, dict(ChainMap(*prepared)))
 
 
-def train(model, run=None, seed=0, start=None):
+def samples(model, weights, numbers, device=CPU, sources=TRAIN, label=None, **sampling):
+    painter = model.painter(weights, model.sampling(generator="g", **sampling), device)
+    return list(draw(painter, sources if model.needs else None, numbers, 0, device, label))
+
+
+def train(model, run=None, seed=0, start=None, data=TRAIN, validation=VALIDATION):
     run = run or LocalRun()
-    return fit(lambda: learner(model, run, seed), model, seed, run, start)
+    return fit(lambda: learner(model, run, seed, data, validation), model, seed, run, start)
 
 
 @dataclass

@@ -2,17 +2,14 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
-import torch
 
-from tests.models.helpers import MODELS, TRAIN, VALIDATION, SavingRun, tiny, train
+from tests.models.helpers import CPU, MODELS, SEGMENTERS, TRAIN, VALIDATION, SavingRun, samples, tiny, train
 from trainables import registry
 from trainables.examples import Examples
-from trainables.generators.stream import draw
-
-CPU = torch.device("cpu")
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -39,25 +36,23 @@ def test_settings_load_without_torch():
 
 
 @pytest.mark.parametrize("name", registry.GENERATORS)
-def test_a_sample_depends_on_its_number_and_its_mask(name):
-    model = tiny(name)
-    weights = train(model).weights
-
-    def samples(numbers, sources=TRAIN):
-        painter = model.painter(weights, model.sampling(generator="g"), CPU)
-        return list(draw(painter, sources, numbers, 0, CPU))
-
-    whole = samples(range(48))
-    assert len({sample.image.tobytes() for sample in whole}) == 48
-    assert sorted(sample.source for sample in whole[: len(TRAIN)]) == list(range(len(TRAIN)))
-    assert all((sample.mask == TRAIN.masks[sample.source]).all() for sample in whole)
-    for alone, among_others in zip(samples(range(16, 32)), whole[16:32], strict=True):
+def test_a_sample_depends_on_its_number_and_on_what_was_asked_for(name):
+    model = tiny(name, max_width=16)
+    drawn = partial(samples, model, train(model).weights, label="flat")
+    whole = drawn(range(48))
+    assert len({sample.image.tobytes() for sample in whole}) == len(whole) > 16
+    for alone, among_others in zip(
+        drawn(range(16, 32)), [each for each in whole if 16 <= each.number < 32], strict=True
+    ):
         assert (alone.image == among_others.image).all()
-    assert (samples(range(16), Examples(TRAIN.images, 1 - TRAIN.masks))[0].image != whole[0].image).any()
+    if model.needs == "mask":
+        assert sorted(sample.source for sample in whole[: len(TRAIN)]) == list(range(len(TRAIN)))
+    other = drawn(range(16), sources=Examples(TRAIN.images, 1 - TRAIN.masks), label="round")
+    assert (other[0].image != whole[0].image).any()
 
 
-@pytest.mark.parametrize("name", registry.TASKS)
-def test_a_task_learns_and_its_saved_weights_give_the_validation_score(name):
+@pytest.mark.parametrize("name", SEGMENTERS)
+def test_a_segmenter_learns_and_its_saved_weights_give_the_validation_score(name):
     model = tiny(name, steps=60, batch=8, validate_every=20)
     trained = train(model)
     predicted = np.stack(list(model.predict(trained.weights, VALIDATION, CPU))) > 0.5

@@ -7,12 +7,22 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks.plain_spade import plain_spade
-from tests.models.helpers import MODELS, TRAIN, VALIDATION, SavingRun, tiny, train
+from tests.models.helpers import (
+    MODELS,
+    SEGMENTERS,
+    TRAIN,
+    VALIDATION,
+    SavingRun,
+    examples,
+    learner,
+    samples,
+    tiny,
+    train,
+)
 from trainables import batches, registry
 from trainables.devices import mixed_precision
 from trainables.distributed import _Normalise
 from trainables.generators.fcvgan.spade import Spade, distinct_patches
-from trainables.generators.stream import draw
 from trainables.run import LocalRun
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
@@ -71,14 +81,34 @@ def test_a_checkpoint_from_either_device_resumes_on_a_gpu(name, first_device):
 def test_samples_are_close_to_the_cpus(name):
     model = tiny(name, steps=30)
     weights = train(model, LocalRun(GPU)).weights
-    painters = {device: model.painter(weights, model.sampling(generator="g"), device) for device in (CPU, GPU)}
-    here, there = (np.stack([s.image for s in draw(paint, TRAIN, range(16), 0, d)]) for d, paint in painters.items())
+    here, there = (np.stack([s.image for s in samples(model, weights, range(16), device)]) for device in (CPU, GPU))
     assert np.abs(here.astype(int) - there).mean() < 2
 
 
-@pytest.mark.parametrize("name", registry.TASKS)
+@pytest.mark.parametrize("name", SEGMENTERS)
 def test_predictions_are_close_to_the_cpus(name):
     model = tiny(name, steps=60)
     weights = train(model, LocalRun(GPU)).weights
     here, there = (np.stack(list(model.predict(weights, VALIDATION, device))) for device in (CPU, GPU))
     assert np.abs(here - there).mean() < 0.02
+
+
+def test_a_detector_learns_with_loader_workers_and_detects_as_on_the_cpu():
+    model = tiny("yolo", image_size=64, steps=240, batch=16, validate_every=120, cpus=3, augment="flips")
+    trained = train(model, LocalRun(GPU), data=examples(96, 64), validation=(held := examples(16, 64, seed=1)))
+    here, there = ([each.scores[:1] for each in model.predict(trained.weights, held, d)] for d in (CPU, GPU))
+    assert np.concatenate(there) == pytest.approx(np.concatenate(here), abs=0.02)
+    assert trained.facts["best_val_map50"] > 0.2
+
+
+@pytest.mark.parametrize("name", ["stylegan2", "stylegan3"])
+def test_stylegans_losses_in_bfloat16_are_close_to_the_cpus(name):
+    """The first step's, in which the noise that differs between devices still has a strength of 0."""
+    model, terms = tiny(name, condition="centroid", guidance=1, guidance_after=0, learning_rate=1e-9), []
+    for device in (CPU, GPU):
+        torch.manual_seed(0)
+        trainee = learner(model.changed(discriminator_learning_rate=1e-9), LocalRun(device))
+        trainee.control.p.fill_(0.5)
+        step = trainee.step(0)
+        terms.append({key: step[key].item() for key in ("generator", "discriminator", "guidance", "r1")})
+    assert terms[1] == pytest.approx(terms[0], rel=0.1)

@@ -25,11 +25,11 @@ class Walker(Learner):
         self.scores, self.breaks_at = iter(scores), breaks_at
 
     def step(self, step):
-        descend(self.optimisers["sgd"], self.product.weight.sum() * (math.nan if step == self.breaks_at else 1))
-        return {"number": torch.tensor(float(step))}
+        descend(self.optimisers["sgd"], [self.product.weight.sum() * (math.nan if step == self.breaks_at else 1)])
+        return {"number": torch.tensor(float(step))} | ({"lazy": torch.tensor(7.0)} if step % 3 == 0 else {})
 
     def validate(self):
-        return next(self.scores)
+        return {"score": next(self.scores)}
 
 
 def walk(scores, run=None, start=None, breaks_at=None, **settings):
@@ -61,6 +61,10 @@ def test_cosine_equals_torchs_schedule():
     assert walk([0] * 7, schedule="cosine", checkpoint="last")[0] == pytest.approx(distance)
 
 
+def test_linear_falls_towards_a_hundredth():
+    assert walk([0] * 2, schedule="linear", checkpoint="last")[0] == pytest.approx(1 + 0.505)
+
+
 def test_training_can_start_from_other_weights():
     assert walk([1, 2], start=walk([1, 2, 3])[1].weights)[0] == 5
 
@@ -69,6 +73,7 @@ def test_curves_hold_means_also_across_a_resume():
     walk([0], first := SavingRun(), steps=400, validate_every=400)
     walk([0], second := SavingRun(resume_from=first.checkpoints[5]), steps=400, validate_every=400)
     assert first.curves["number"][8] == second.curves["number"][8] == (4 + 5 + 6 + 7) / 4
+    assert set(first.curves["lazy"].values()) == set(second.curves["lazy"].values()) == {7}
 
 
 def test_divergence_stops_the_run_and_leaves_the_last_good_checkpoint():

@@ -8,23 +8,27 @@ import pytest
 
 from search_spaces.datasets import Dataset, Split, View
 from search_spaces.loading import load_study
-from search_spaces.schema import Mixture, Outline
+from search_spaces.schema import Annotating, Keep, Mixture, Outline
 from tests.helpers import save
 from trainables import registry
 from trainables.generators.fcvgan.settings import FcvganSampling, LossWeights
+from trainables.generators.stylegan.settings import StyleganSampling
 
 ROOT = Path(__file__).parents[2]
 MODELS = map(resolve_name, (registry.GENERATORS | registry.TASKS).values())
 
 
-@pytest.mark.parametrize("settings", [Outline, Dataset, Split, View, Mixture, FcvganSampling, LossWeights, *MODELS])
+@pytest.mark.parametrize(
+    "settings",
+    [Outline, Dataset, Split, View, Mixture, Annotating, Keep, FcvganSampling, StyleganSampling, LossWeights, *MODELS],
+)
 def test_every_key_is_documented(settings):
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     keys = [field.alias or name for name, field in settings.model_fields.items()]
     assert [key for key in keys if not re.search(f"`{{?{key}[`:]", manual)] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/study-file.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/study-file.md", "docs/stylegan.md", "docs/detection.md"])
 def test_the_example_study_is_valid(page, tmp_path):
     example = re.search(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
     assert load_study(save(tmp_path / "study.yaml", example)).settings[0].pairs

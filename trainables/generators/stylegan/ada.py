@@ -14,6 +14,8 @@ SYM6 = np.array([15404, 3491, -117990, -48312, 491056, 787641, 337929, -72638, -
 LOW_PASS = SYM6 / SYM6.sum()
 REACH = len(SYM6) // 4
 """How many pixels the filter sees to each side."""
+SKEW = ((len(SYM6) - 1) / 2 - LOW_PASS @ np.arange(len(SYM6))) / 2
+"""The filter is not symmetric: upsampled values lie this many pixels beyond their samples."""
 GREY = np.ones(3) / math.sqrt(3)
 
 
@@ -79,7 +81,7 @@ class Augmentation(nn.Module):
         self.register_buffer("raising", raising @ torch.tensor(mirrored).to(raising), persistent=False)
         size = 2 * (side + 2 * REACH)
         self.register_buffer("lowering", resampler(size, LOW_PASS[::-1], down=2, padding=(-1, -1)), persistent=False)
-        axis = (torch.arange(size) - (size - 1) / 2) / 2
+        axis = (torch.arange(size) - (size - 1) / 2) / 2 + SKEW
         points = [*torch.meshgrid(axis, axis, indexing="xy"), torch.ones(size, size)]
         self.register_buffer("points", torch.stack(points), persistent=False)
 
@@ -93,7 +95,12 @@ class Augmentation(nn.Module):
         """Points beyond the mirrored border are folded back, so the padding never depends on the batch."""
         places = (geometry @ self.points.flatten(1)).unflatten(2, self.points.shape[1:])
         folded = (places - self.edge).remainder_(4 * self.edge).sub_(2 * self.edge).abs_().sub_(self.edge)
-        return torch.where(places.abs() < self.border - 0.5, places, folded).div_(self.border).permute(0, 2, 3, 1)
+        return (
+            torch.where(places.abs() < self.border - 0.5, places, folded)
+            .sub_(SKEW)
+            .div_(self.border)
+            .permute(0, 2, 3, 1)
+        )
 
 
 class Control(nn.Module):
