@@ -68,8 +68,10 @@ def _write_out_defaults(resolved: dict[str, Any], setting: Setting) -> None:
     for section, name, settings in entries:
         if name in resolved[section] and not isinstance(settings, View):
             resolved[section][name] |= spelt_out(settings)
-    # Arms that change the model would inherit another model's defaults.
-    if setting.arms and not any({"model", "preset", "epochs"} & set(arm) for arm in resolved["arms"].values()):
+    # Arms and annotators that change the model would inherit another model's defaults.
+    annotators = [each.get("annotator") for each in (*resolved["arms"].values(), *resolved["synthetic"].values())]
+    overrides = [*resolved["arms"].values(), *(each for each in annotators if isinstance(each, dict))]
+    if setting.arms and not any({"model", "preset", "epochs", "grid"} & set(each) for each in overrides):
         plain = [
             arm.task for arm in setting.arms if not set(resolved["arms"].get(arm.family, ())) & set(dict(arm.task))
         ]

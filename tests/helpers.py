@@ -2,11 +2,14 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from infra import shards
@@ -20,6 +23,7 @@ from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
 
 POLYPLAB = str(Path(sys.executable).with_name("polyplab"))
+KINDS = {"images": "RGB", "masks": "L"}
 
 
 def frame(number, height=64, width=80):
@@ -53,6 +57,18 @@ def save_pairs(root, image_name="images/{}.png", mask_name="masks/{}.png", numbe
     return root
 
 
+def labelled(drawn, folder):
+    """The drawn frames in the classes flat and round. Every sixth is made clear, by smearing out its polyp."""
+    table = pd.read_csv(shutil.copytree(drawn, folder) / "metadata.csv")
+    table["label"] = np.resize(["flat", "round", "flat", "round", "round", ""], len(table))
+    for name in table["file_name"][table["label"] == ""]:
+        image, mask = (np.asarray(Image.open(folder / kind / name).convert(mode)) for kind, mode in KINDS.items())
+        save(folder / "images" / name, cv2.inpaint(image, cv2.dilate(mask, np.ones((15, 15))), 3, cv2.INPAINT_TELEA))
+        save(folder / "masks" / name, 0 * mask)
+    table.to_csv(folder / "metadata.csv", index=False)
+    return folder
+
+
 def imported(source, store, **options):
     """The stored rows by id, decoded by Pillow, and the warnings."""
     records = Records(open_store(store))
@@ -68,8 +84,9 @@ def imported(source, store, **options):
 
 def write_study(folder, **sections):
     """JSON is YAML too."""
-    task = {"model": "unetpp", "preset": "tiny", "width": 2, "steps": 8, "batch": 4}
-    study = {"name": "test", "image_size": 32, "seeds": 2, "task": task | sections.pop("task", {})} | sections
+    task = {"model": "unetpp", "preset": "tiny", "steps": 8, "batch": 4} | sections.pop("task", {})
+    narrow = {"width": 2} if task["model"] == "unetpp" else {}
+    study = {"name": "test", "image_size": 32, "seeds": 2, "task": narrow | task} | sections
     return save(folder / "study.yaml", json.dumps(study, default=str, indent=1))
 
 

@@ -8,8 +8,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from infra.records import digest
+from trainables.metrics.sizes import LIMITS
 
-SIZE_EDGES = (0, 0.05, 0.15)
+SIZE_EDGES = (0, *LIMITS)
 """No polyp, then small, medium and large by share of the frame, as in the FCVGAN paper."""
 
 

@@ -52,7 +52,7 @@ def test_a_generators_grid_multiplies_only_the_arms_that_use_it_and_each_once(lo
         "both[gan.variant=full]",
         "both[gan.variant=cvae]",
     ]
-    assert [each.generator.variant for each in setting.arms[-1].additions] == ["cvae", "cvae"]
+    assert [each.generator.model.variant for each in setting.arms[-1].additions] == ["cvae", "cvae"]
 
 
 def test_grids_in_task_and_datasets_multiply_the_whole_comparison(load):
@@ -66,7 +66,7 @@ def test_grids_in_task_and_datasets_multiply_the_whole_comparison(load):
 def test_own_settings_beat_presets_and_arms_beat_the_task(load):
     study = load("generators.gan.width=5", "arms.mixed.model=smp", "task.width=3", "arms.real.augment=[colour, flips]")
     real, mixed = study.settings[0].arms[:2]
-    generator = mixed.additions[0].generator
+    generator = mixed.additions[0].generator.model
     assert (generator.width, generator.max_width, generator.train_on) == (5, 128, "kvasir")
     assert (real.task.width, real.task.augment, mixed.task.augment) == (3, ("flips", "colour"), ("flips",))
     assert (mixed.task.encoder, mixed.task.learning_rate) == ("resnet34", 0.001)

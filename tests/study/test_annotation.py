@@ -1,0 +1,98 @@
+"""Annotating and selecting, in this process, with a scripted generator and scripted annotators."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from infra import shards
+from infra.cluster.work import Seat
+from infra.records import Attempt
+from orchestrator.datasets.pictures import stored_image, stored_mask
+from orchestrator.stages import synthetic
+from orchestrator.stages.job import WEIGHTS, carry_out
+from tests.helpers import labelled, planned
+from trainables.errors import ModelError
+from trainables.metrics.boxes import Detections
+from trainables.tasks.detection.settings import Yolo
+from trainables.tasks.segmentation.settings import UnetPlusPlus
+
+SHOWS_A_LESION = {"flat": 0.2, "round": 0.9, "no polyp": 0.3}
+
+
+def paint(request):
+    """Dark noise, in which some images have a white patch of 8 by 4."""
+    images = torch.tensor(np.stack([random.random((3, 32, 32)) / 4 for random in request.randoms]))
+    for image, random in zip(images, request.randoms, strict=True):
+        if random.random() < SHOWS_A_LESION[request.label]:
+            image[:, 4:8, (left := random.integers(20)) : left + 8] = 1
+    return images
+
+
+def segment(self, weights, examples, device):
+    return (examples.images[..., 0] > 200).astype(np.float32)
+
+
+def detect(self, weights, examples, device):
+    for mask in segment(self, weights, examples, device):
+        y, x = np.nonzero(mask)
+        corners = np.array([[x.min(), y.min(), x.max() + 1, y.max() + 1]] if len(x) else np.zeros((0, 4))) / 32
+        yield Detections(corners, np.full(len(corners), "polyp"), np.full(len(corners), 0.9))
+
+
+@pytest.fixture
+def select(drawn, tmp_path, monkeypatch):
+    monkeypatch.setattr(synthetic, "_painter", lambda *_: paint)
+    monkeypatch.setattr(UnetPlusPlus, "predict", segment)
+    monkeypatch.setattr(Yolo, "predict", detect)
+    monkeypatch.setattr(Yolo, "threshold", lambda *_: 0.5)
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
+
+    def selected(model, **keys):
+        plan = planned(
+            tmp_path,
+            f"task={{model: {model}, preset: tiny}}",
+            datasets={"real": {"source": labelled(drawn, tmp_path / "real")}},
+            generators={"gan": {"model": "stylegan2"}},
+            synthetic={"fakes": {"generator": "gan", "classes": list(SHOWS_A_LESION)} | keys},
+            arms={"real": {}, "mixed": {"add": "fakes", "count": 120}},
+        )
+
+        def make(stage):
+            while missing := [each for each in stage.needs(plan.records) if not plan.is_done(each)]:
+                make(missing[0])
+            if stage.kind in ("generator", "trial"):
+                (attempt := Attempt(plan.store, stage.folder)).write(WEIGHTS, b"scripted")
+                attempt.commit({})
+            else:
+                carry_out(stage, plan.store, Seat(1, False, tmp_path / "scratch"))
+            return plan.records.refresh(stage.folder)
+
+        record = make(plan.selections[0])
+        return record.facts, list(shards.read_rows(plan.store, shards.read_listing(record)))
+
+    return selected
+
+
+@pytest.mark.parametrize("model", ["unetpp", "yolo"])
+def test_shares_are_filled_after_annotating_and_every_kept_image_fits_its_class(select, model):
+    facts, rows = select(model)
+    assert [[row["label"] for row in rows].count(name) for name in SHOWS_A_LESION] == [40] * 3
+    kept = {name: each["kept"] / each["drawn"] for name, each in facts["classes"].items()}
+    assert kept == pytest.approx({"flat": 0.2, "round": 0.9, "no polyp": 0.7}, abs=0.1)
+    assert [each["drawn"] for each in facts["classes"].values()] == [256, 128, 128]
+    assert len({row["id"] for row in rows}) == 120
+    for row in rows:
+        patch, boxed = stored_image(row["image"])[..., 0] > 200, np.zeros((32, 32), bool)
+        for box in row["boxes"]:
+            boxed[int(box["y0"]) : int(box["y1"]), int(box["x0"]) : int(box["x1"])] = True
+        assert patch.any() == (row["label"] != "no polyp")
+        assert (boxed == patch).all()
+        assert row["mask"] is None if model == "yolo" else (stored_mask(row["mask"]) == patch).all()
+        assert json.loads(row["metadata"]) == {"synthetic": "yes", "annotation_source": "model-labelled"}
+
+
+def test_a_class_that_is_almost_never_kept_fails_with_its_share(select):
+    with pytest.raises(ModelError, match=r"only 0 of 896 images of the class flat are kept \(0.0%\)"):
+        select("yolo", keep={"confidence": 0.95})

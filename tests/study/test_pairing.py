@@ -1,0 +1,157 @@
+"""Planning studies with StyleGAN, annotators and detectors."""
+
+import shutil
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator import api
+from orchestrator.datasets.drawn import draw_dataset
+from orchestrator.stages.synthetic import Stream
+from tests.helpers import labelled, planned, save
+from trainables.errors import UserError
+
+GAN = {"model": "stylegan2", "preset": "tiny"}
+
+
+@pytest.fixture(scope="module")
+def sources(drawn, tmp_path_factory):
+    """`real` has two classes of polyp and clear frames, `bare` no annotations, and `sorted` only class folders."""
+    folder = tmp_path_factory.mktemp("sources")
+    labelled(drawn, folder / "real")
+    draw_dataset(folder / "other", 50, seed=1)
+    shutil.copytree(folder / "other/images", folder / "bare")
+    for number, image in enumerate(sorted((folder / "bare").iterdir())):
+        save(folder / "sorted" / ("normal", "lesion")[number % 2] / image.name, "").write_bytes(image.read_bytes())
+    return folder
+
+
+@pytest.fixture
+def plan(sources, tmp_path):
+    def make(*overrides, added=None):
+        extra = {"extra": {"source": sources / added, "annotations": "none", "split": "train"}} if added else {}
+        return planned(
+            tmp_path,
+            "task={model: yolo, preset: tiny, steps: 8, train_on: real}",
+            *overrides,
+            datasets={"real": {"source": sources / "real"}} | extra,
+            generators={"gan": GAN},
+            synthetic={"fakes": {"generator": "gan"}},
+            arms={"real": {}, "mixed": {"add": "fakes"}},
+        )
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ("seeds=3", {"trial": 2, "scores": 2}),
+        ("synthetic.fakes.classes={flat: 3, round: 1}", {"selection": 1, "trial": 2, "scores": 2}),
+        ("synthetic.fakes.keep={consistency: 0.9}", {"annotate": 2, "selection": 1, "trial": 2, "scores": 2}),
+        ("synthetic.fakes.annotator={model: unetpp}", {"annotate": 2, "selection": 1, "trial": 3, "scores": 2}),
+        ("synthetic.fakes.annotator=real", {}),
+        ("generators.gan.micro_batch=4", {}),
+    ],
+)
+def test_a_change_runs_only_what_depends_on_it(plan, override, expected):
+    known = {stage.key for stage in plan().stages()}
+    assert Counter(stage.kind for stage in plan(override).stages() if stage.key not in known) == expected
+
+
+def test_the_annotator_is_the_references_first_trial_and_sees_no_test_image(plan):
+    study = plan()
+    (selection,) = study.selections
+    assert selection.teacher.trial.key == study.cells[0].trial.key
+    test_part = study.cells[0].scores["real"].part.key
+    assert {s.kind for s in study.stages() if test_part in (each.key for each in s.inputs.values())} == {"scores"}
+    assert "fakes is model-labelled, by yolo trained on real train" in " ".join(api.describe(study)["warnings"])
+
+
+def test_classes_with_a_polyp_get_equal_shares_and_clear_ones_are_known_from_the_data(plan):
+    assert plan().selections[0].quotas == {"flat": 21, "round": 21}
+    (selection,) = plan("synthetic.fakes.classes={Flat: 5, no polyp: 1}").selections
+    assert (selection.quotas, selection.teacher.no_polyp) == ({"flat": 35, "no polyp": 7}, ("no polyp",))
+
+
+@given(st.lists(st.floats(0.01, 100), min_size=1, max_size=8), st.integers(1, 5000))
+def test_quotas_add_up_and_miss_no_share_by_a_whole_image(shares, count):
+    quotas = Stream("", None, None, None, dict(enumerate(shares))).quotas(count)
+    assert sum(quotas.values()) == count
+    assert all(abs(quotas.get(n, 0) - count * share / sum(shares)) < 1 for n, share in enumerate(shares))
+
+
+def test_an_ablation_grid_shares_its_clusters_its_guide_and_its_starting_point(plan):
+    changes = "loss: {grid: [logistic, hinge]}, guidance: {grid: [0, 8]}, condition: {grid: [cluster, centroid]}"
+    study = plan(
+        "generators.first={model: stylegan2, preset: tiny, condition: none, train_on: extra}",
+        f"generators.gan={{model: stylegan2, preset: tiny, init_from: first, clusters: {{flat: 2}}, {changes}}}",
+        "datasets.extra.split=[0.8, 0.2, 0]",
+        added="bare",
+    )
+    kinds = Counter(stage.kind for stage in study.stages())
+    assert (kinds["generator"], kinds["prepared"]) == (8 + 1, 2)
+    assert study.cells[1].arm.name == "mixed[gan.loss=logistic,gan.guidance=0,gan.condition=cluster]"
+    assert "draws on 40 real images of extra train that real lacks" in " ".join(api.describe(study)["warnings"])
+
+
+def test_the_resolved_study_file_plans_the_same_work(plan, tmp_path):
+    study = plan(
+        "synthetic.fakes={generator: gan, classes: [flat], annotator: {model: unetpp}, keep: {confidence: 0.9}}"
+    )
+    again = api.describe(study), api.describe(api.plan(tmp_path / "store/studies/test/study.yaml", tmp_path / "store"))
+    assert again[0]["stages"] == again[1]["stages"]
+
+
+def test_unannotated_frames_are_added_through_the_annotator(plan):
+    (selection,) = plan("arms.mixed={add: extra}", added="bare").cells[1].added
+    assert (selection.source.count, selection.count, selection.teacher.no_polyp) == (50, 42, ())
+    (selection,) = plan("arms.mixed={add: extra, no_polyp: normal}", added="sorted").cells[1].added
+    assert selection.teacher.no_polyp == ("normal",)
+
+
+def test_a_network_file_counts_by_content_and_is_stored_by_planning(plan, tmp_path):
+    text = "nc: 1\nbackbone: [[-1, 1, Conv, [{}, 3, 8]]]\nhead: [[[0], 1, Detect, [nc]]]"
+
+    def trial(width):
+        save(tmp_path / "mine.yaml", text.format(width)) if width else (tmp_path / "mine.yaml").unlink()
+        study = plan("task.network=mine.yaml")
+        assert study.is_done(study.cells[0].trial.borrowed)
+        return study.cells[0].trial.key
+
+    assert trial(16) != trial(32) == trial(None)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "added", "message"),
+    [
+        (["task.model=unetpp", "synthetic.fakes.annotator={model: yolo}"], None, "gives only boxes"),
+        (["arms.mixed.model=unetpp"], None, "cannot be compared"),
+        (["synthetic.fakes.annotator=mixed"], None, "no arm that trains on real images alone"),
+        (["arms.mixed.keep={confidence: 0.5}"], None, "move it to that set"),
+        (["generators.gan.model=fcvgan", "synthetic.fakes.annotator=real"], None, "come with their masks"),
+        (["synthetic.fakes.classes=[flatt]"], None, "Did you mean 'flat'"),
+        (["synthetic.fakes.towards=normal"], None, "no training image has that class"),
+        (["generators.gan.clusters={sessile: 3}"], None, "`clusters` names 'sessile'"),
+        (["generators.gan.condition=none", "synthetic.fakes.classes=[flat]"], None, "knows no classes"),
+        (["generators.gan.image_size=96"], None, "power of two"),
+        (["generators.gan.init_from=gan"], None, "in a circle"),
+        (["generators.first={model: stylegan2}", "generators.gan.init_from=first"], None, "cannot start from first"),
+        (["task.classes=[flat]"], None, "has lesions of the class round"),
+        (
+            ["task.classes=[flat, round]", "generators.gan.model=fcvgan"],
+            None,
+            "fakes ×42 has lesions of the class polyp",
+        ),
+        (["task.network=lost.pt"], None, "lost.pt does not exist"),
+        (["task.train_on=extra"], "bare", "extra has no boxes"),
+        (["arms.mixed={add: extra}"], "sorted", "cannot tell which have a polyp"),
+        (["generators.gan.train_on=extra"], "sorted", "cannot tell which have a polyp"),
+        (["generators.gan.train_on=extra", "generators.gan.guidance=8"], "bare", "needs two classes"),
+    ],
+)
+def test_a_pairing_that_cannot_work_is_refused(plan, overrides, added, message):
+    with pytest.raises(UserError, match=message):
+        plan(*overrides, added=added)
