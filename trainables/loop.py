@@ -72,6 +72,8 @@ def fit(build: Callable[[], Learner], model: Model, seed: int, run: Run, start: 
 def _rate_factor(model: Model, counters: Counters) -> float:
     if model.schedule == "linear":
         return 1 - (1 - LAST_LINEAR_RATE) * counters.step / model.steps
+    if model.schedule == "step":
+        return 1.0 if 2 * counters.step < model.steps else 0.1
     if model.schedule == "cosine":
         return (1 + math.cos(math.pi * counters.step / model.steps)) / 2
     return counters.plateau_factor if model.schedule == "plateau" else 1.0

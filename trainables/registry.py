@@ -13,6 +13,9 @@ GENERATORS = {
 TASKS = {
     "unetpp": "trainables.tasks.segmentation.settings:UnetPlusPlus",
     "smp": "trainables.tasks.segmentation.settings:Smp",
+    "pranet": "trainables.tasks.segmentation.settings:Pranet",
+    "polyp_pvt": "trainables.tasks.segmentation.settings:PolypPvt",
+    "cascade": "trainables.tasks.segmentation.settings:Cascade",
     "yolo": "trainables.tasks.detection.settings:Yolo",
 }
 

@@ -28,7 +28,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 ClassName = Annotated[str, AnyCase]
 ClassNames = Annotated[tuple[ClassName, ...], BeforeValidator(listed)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Schedule = Annotated[Literal["constant", "linear", "cosine", "plateau"], AnyCase]
+Schedule = Annotated[Literal["constant", "linear", "cosine", "step", "plateau"], AnyCase]
 Share = Annotated[float, Field(ge=0, le=1)]
 ImageSize = Annotated[int, Field(ge=32, le=2048, multiple_of=32)]
 
@@ -105,7 +105,7 @@ class Model(Settings):
     batch: Annotated[int, Field(ge=2)] = 16
     """Images in a step, over all workers."""
     schedule: Schedule = "constant"
-    """`linear` ends at a hundredth. `plateau` halves it after five validations with no new best."""
+    """How the rate falls. `linear` ends at a hundredth, and `step` drops to a tenth halfway."""
     validate_every: PositiveInt | None = None
     """Steps between validations. The default is 50, or a 150th of `steps` if that is more."""
     patience: PositiveInt | None = None

@@ -123,7 +123,8 @@ class _Replicate:
         return Cell(self._setting, arm, self._seed, self._fold, self._data, real, added, trial, scores)
 
     def _trial(self, name: str, task: Task, seed: int, sets: list[Part | Selection]) -> Trial:
-        steps = math.ceil(task.epochs * sum(each.count for each in sets) / task.batch) if task.epochs else task.steps
+        batches = math.ceil((task.epochs or 0) * sum(each.count for each in sets) / task.batch)
+        steps = batches * task.steps_for_a_batch or task.steps
         validation = self._parts(task)[1]
         self._pairing.check_training(name, task, sets, validation)
         return Trial(name, task.changed(**_counted(task, steps)), seed, tuple(sets), validation, None, self._loan(task))

@@ -61,7 +61,8 @@ def test_cosine_equals_torchs_schedule():
     assert walk([0] * 7, schedule="cosine", checkpoint="last")[0] == pytest.approx(distance)
 
 
-def test_linear_falls_towards_a_hundredth():
+def test_linear_falls_towards_a_hundredth_and_step_to_a_tenth_halfway():
+    assert walk([0] * 4, schedule="step", checkpoint="last")[0] == pytest.approx(2.2)
     assert walk([0] * 2, schedule="linear", checkpoint="last")[0] == pytest.approx(1 + 0.505)
 
 

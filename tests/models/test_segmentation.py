@@ -8,11 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from tests.models.helpers import tiny, train
+from tests.models.helpers import MODELS, learner, tiny, train
+from trainables import registry
 from trainables.errors import UserError
 from trainables.metrics.masks import count_pixels, summarise
+from trainables.run import LocalRun
+from trainables.tasks.segmentation.losses import dice_and_cross_entropy, structure
 from trainables.tasks.segmentation.settings import UnetPlusPlus
-from trainables.tasks.segmentation.training import dice_and_cross_entropy
 
 
 def test_unetpp_has_the_sheets_size():
@@ -23,6 +25,47 @@ def test_unetpp_has_the_sheets_size():
 def test_worked_loss():
     masks = torch.tensor([1.0, 1, 0, 0]).view(1, 1, 2, 2)
     assert dice_and_cross_entropy(torch.zeros_like(masks), masks).item() == pytest.approx(1 - 3 / 5 + math.log(2))
+
+
+@pytest.mark.parametrize(
+    ("name", "backbone", "decoder", "maps"),
+    [
+        ("pranet", 23_669_352, 6_828_967, 4),
+        ("polyp_pvt", 24_849_856, 257_748, 2),
+        ("cascade", 24_849_856, 10_422_927, 4),
+    ],
+)
+def test_paper_003s_segmenters_have_the_sheets_sizes_and_maps(name, backbone, decoder, maps):
+    network = registry.find(name, MODELS)(model=name).network(download=False)
+    counts = [sum(parameter.numel() for parameter in each.parameters()) for each in (network.backbone, network)]
+    assert counts == [backbone, backbone + decoder]
+    assert network(torch.rand(2, 3, 64, 64)).shape == (2, maps, 64, 64)
+    assert network.eval()(torch.rand(1, 3, 96, 96)).shape == (1, 1 if name == "pranet" else maps, 96, 96)
+
+
+def test_worked_structure_loss():
+    zeros = torch.zeros(1, 1, 8, 8)
+    assert structure(zeros, zeros).item() == pytest.approx(1.662844)
+    assert structure(zeros, zeros + 1).item() == pytest.approx(1.191772)
+    assert structure(zeros.repeat(3, 4, 1, 1), zeros.repeat(3, 1, 1, 1)).item() == pytest.approx(4 * 1.662844)
+
+
+def test_weighted_cross_entropy_counts_errors_at_the_border_more_and_the_plain_one_does_not():
+    masks, at_border, far_off = torch.zeros(3, 1, 1, 64, 64)
+    masks[..., 40:50, 40:50], at_border[..., 39, 45], far_off[..., 0, 0] = 1, 9, 9
+
+    def excess(logits):
+        return (structure(logits, masks) - structure(logits, masks, plain_bce=True)).item()
+
+    assert excess(at_border) > 0 > excess(far_off)
+
+
+def test_multi_scale_training_shows_each_batch_at_three_sizes():
+    trainee = learner(tiny("pranet").changed(image_size=352), LocalRun())
+    batches = [trainee._at_scale(step).images for step in range(4)]
+    assert [each.shape[2] for each in batches] == [256, 352, 448, 256]
+    gaps = [(torch.nn.functional.interpolate(each, 256) - batches[0]).abs().mean() for each in batches]
+    assert max(gaps[:3]) < 0.01 < gaps[3]
 
 
 @given(st.integers(0, 999))

@@ -110,6 +110,7 @@ def test_transfer_paints_the_tasks_masks_and_is_named(plan, tmp_path):
         ([], "One trained generator (gan) serves all seeds"),
         (["seeds=1"], "One seed gives no interval"),
         (["arms.mixed.epochs=2"], "mixed trains for 42 steps and real for 8"),
+        (["arms.mixed.epochs=2", "task.multi_scale=true"], "mixed trains for 126 steps and real for 8"),
         (["synthetic.prior.latent=encoder"], "noisy reconstructions of real training images"),
     ],
 )
@@ -164,5 +165,6 @@ def test_keys_follow_the_stores_format():
     part, part_key = Part("any name", "abc", 5), key("part", 1, {"rows": "abc"}, {})
     settings = {"model": "unetpp", "image_size": 256, "steps": 6500, "batch": 16, "schedule": "plateau"}
     settings |= {"checkpoint": "best", "augment": ["flips"], "learning_rate": 1e-4, "width": 32, "seed": 7}
+    settings |= {"loss": "dice", "multi_scale": False}
     trial = Trial("any name", UnetPlusPlus(model="unetpp", train_on="x", gpus=0.5), 7, (part,), part)
     assert trial.key == key("trial", 1, settings, {"train 0": part_key, "validation": part_key})

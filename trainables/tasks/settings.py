@@ -61,6 +61,10 @@ class Task(Model, ABC):
         return ()
 
     @property
+    def steps_for_a_batch(self) -> int:
+        return 1
+
+    @property
     def loan(self) -> Loan | None:
         return None
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from trainables.examples import Examples
-from trainables.settings import AnyCase, Schedule
+from trainables.settings import AnyCase, ImageSize, Schedule
 from trainables.tasks.settings import Task
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from trainables.run import Run
     from trainables.tasks.findings import Finding
 
+Loss = Annotated[Literal["dice", "structure", "structure_plain_bce"], AnyCase]
 TINY = {"image_size": 64, "learning_rate": 3e-3, "schedule": "cosine", "steps": 400}
 
 
@@ -28,10 +29,22 @@ class Segmenter(Task):
 
     learning_rate: PositiveFloat = 1e-4
     schedule: Schedule = "plateau"
+    loss: Loss = "dice"
+    multi_scale: bool = False
+    """Use each batch for three steps, at 0.75, 1 and 1.25 times the size."""
+    clip: PositiveFloat | None = None
+    """The largest value of any element of a gradient."""
+
+    @property
+    def steps_for_a_batch(self) -> int:
+        return 3 if self.multi_scale else 1
 
     @abstractmethod
     def network(self, download: bool) -> torch.nn.Module:
-        """From normalised images to one map of logits. `download` is false when trained weights follow."""
+        """From normalised images to maps of logits, each supervised, whose sum is the prediction.
+
+        `download` is false when trained weights follow.
+        """
 
     def learner(
         self, train: Sequence[Examples], validation: Examples, seed: int, run: Run, borrowed: bytes | None
@@ -87,3 +100,55 @@ class Smp(Segmenter):
         from trainables.tasks.segmentation.smp import check_accepts
 
         check_accepts(self.network(download=True), self.image_size)
+
+
+class OnBackbone(Segmenter):
+    """The three segmenters of paper 003, under its recipe."""
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": TINY | {"backbone": "pvt_v2_b0", "pretrained": False, "learning_rate": 1e-3}
+    }
+
+    backbone: str = "pvt_v2_b2.in1k"
+    """By timm name."""
+    pretrained: bool = True
+    image_size: ImageSize = 352
+    steps: PositiveInt = 27_300
+    schedule: Schedule = "step"
+    loss: Loss = "structure"
+    multi_scale: bool = True
+    clip: PositiveFloat | None = 0.5
+
+    def features(self, download: bool) -> tuple[torch.nn.Module, list[int]]:
+        from trainables.tasks.segmentation.blocks import backbone
+
+        stochastic_depth = {"drop_path_rate": 0.1} if self.backbone.startswith("pvt") else {}
+        return backbone(self.backbone, self.pretrained and download, **stochastic_depth)
+
+    def preflight(self) -> None:
+        self.features(download=True)
+
+
+class Pranet(OnBackbone):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"tiny": OnBackbone.presets["tiny"] | {"backbone": "resnet10t"}}
+
+    backbone: str = "res2net50d.in1k"
+
+    def network(self, download: bool) -> torch.nn.Module:
+        from trainables.tasks.segmentation.pranet import PranetNetwork
+
+        return PranetNetwork(*self.features(download))
+
+
+class PolypPvt(OnBackbone):
+    def network(self, download: bool) -> torch.nn.Module:
+        from trainables.tasks.segmentation.polyp_pvt import PolypPvtNetwork
+
+        return PolypPvtNetwork(*self.features(download))
+
+
+class Cascade(OnBackbone):
+    def network(self, download: bool) -> torch.nn.Module:
+        from trainables.tasks.segmentation.cascade import CascadeNetwork
+
+        return CascadeNetwork(*self.features(download))

@@ -1,6 +1,7 @@
 """Training and prediction for any segmenter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,16 +15,17 @@ from trainables.learner import Learner, adam, descend, mean_over
 from trainables.metrics.masks import dice
 from trainables.pretrained import ImageNetInput
 from trainables.run import Run
+from trainables.tasks.segmentation import losses
 from trainables.tasks.segmentation.settings import Segmenter
 from trainables.weights import load_weights
 
 IMAGE = (1, 2, 3)
-
-
-def dice_and_cross_entropy(logits: Tensor, masks: Tensor) -> Tensor:
-    predicted = logits.sigmoid()
-    soft_dice = (2 * (predicted * masks).sum(IMAGE) + 1) / (predicted.sum(IMAGE) + masks.sum(IMAGE) + 1)
-    return 1 - soft_dice.mean() + F.binary_cross_entropy_with_logits(logits, masks)
+SCALES = (0.75, 1, 1.25)
+LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "dice": losses.dice_and_cross_entropy,
+    "structure": losses.structure,
+    "structure_plain_bce": partial(losses.structure, plain_bce=True),
+}
 
 
 def _network(settings: Segmenter, download: bool, device: torch.device) -> nn.Module:
@@ -42,16 +44,24 @@ class SegmentationLearner(Learner):
         self.optimisers = {"adam": adam(self.product.parameters(), settings.learning_rate, (0.9, 0.999))}
 
     def step(self, step: int) -> dict[str, Tensor]:
-        (images, masks), _ = self.batches.at(step)
+        images, masks = self._at_scale(step) if self.settings.multi_scale else self.batches.at(step)[0]
         with mixed_precision(self.run.device):
             logits = self.product(images)
-        loss = dice_and_cross_entropy(logits.float(), masks)
-        descend(self.optimisers["adam"], [loss])
+        loss, limit = LOSSES[self.settings.loss](logits.float(), masks), self.settings.clip
+        descend(
+            self.optimisers["adam"], [loss], partial(nn.utils.clip_grad_value_, clip_value=limit) if limit else None
+        )
         return {"loss": loss}
+
+    def _at_scale(self, step: int) -> Batch:
+        """Each batch serves three steps, one at each scale."""
+        batch, _ = self.batches.at(step // len(SCALES))
+        side = 32 * max(1, round(self.settings.image_size * SCALES[step % len(SCALES)] / 32))
+        return Batch(*(F.interpolate(each, side, mode="bilinear", align_corners=True) for each in batch))
 
     def validate(self) -> dict[str, float]:
         def per_image(batch: Batch) -> Tensor:
-            predicted, true = self.product(batch.images) > 0, batch.masks > 0
+            predicted, true = self.product(batch.images).sum(1, keepdim=True) > 0, batch.masks > 0
             return dice((predicted & true).sum(IMAGE), predicted.sum(IMAGE), true.sum(IMAGE))
 
         return {self.validation_metric: mean_over(self.validation, per_image, self.settings.batch, self.run)}
@@ -65,4 +75,4 @@ def probabilities(
     for batch in in_order(examples, settings.batch, device):
         with torch.no_grad(), mixed_precision(device):
             logits = network(batch.images)
-        yield from logits[:, 0].float().sigmoid().cpu().numpy()
+        yield from logits.float().sum(1).sigmoid().cpu().numpy()
