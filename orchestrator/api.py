@@ -139,18 +139,19 @@ def evaluate(
     confidence: float | None = None,
     metadata: Path | None = None,
     curve: Path | None = None,
+    watcher: Watcher = QUIET,
 ) -> dict[str, float]:
     """Score two folders of masks, or two COCO files. `metadata` slices the results, and `curve` is a CSV to write."""
     for path in filter(None, (predicted, truth, metadata)):
         if not path.exists():
             raise UserError(f"{path} does not exist. Correct the path.")
     if predicted.is_file() and truth.is_file() and truth.suffix.lower() == ".json":
-        return evaluating.of_coco_files(predicted, truth, confidence, metadata, curve)
+        return evaluating.of_coco_files(predicted, truth, confidence, metadata, curve, watcher)
     if not (predicted.is_dir() and truth.is_dir()):
         raise UserError("Name two folders of masks, or two COCO .json files: first the predictions, then the truth.")
     if confidence is not None or curve:
         raise UserError("--confidence and --curve are for boxes. Masks are cut at 0.5.")
-    return evaluating.of_mask_folders(predicted, truth, metadata)
+    return evaluating.of_mask_folders(predicted, truth, metadata, watcher)
 
 
 def ui(store: Location = None, port: int = 5000, watcher: Watcher = QUIET) -> int:

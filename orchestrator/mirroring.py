@@ -90,7 +90,7 @@ class _Entries:
                 yield self._training(teacher.trial, {"kind": "annotator"}, {})
                 if record := self._plan.records.find(selection.folder):
                     shares = {_metric("kept", c): n["kept"] / n["drawn"] for c, n in record.facts["classes"].items()}
-                    yield self._set(selection, {"kind": "annotated", "annotator": teacher.trial.model.model}, shares)
+                    yield self._set(selection, {"kind": "annotated", "annotator": teacher.description}, shares)
 
     def _trials(self) -> Iterator[Entry | None]:
         for cell in self._plan.cells:

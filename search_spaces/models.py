@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from search_spaces import grids
 from search_spaces.document import Document, Place
 from search_spaces.schema import Annotating, Mixture, Outline
 from search_spaces.study import Annotator, NamedGenerator
 from trainables import registry
 from trainables.errors import choices
-from trainables.settings import UnknownKey
+from trainables.settings import UnknownKey, listed
 from trainables.tasks.settings import Task
 
 Entry = dict[str, Any]
@@ -74,12 +75,17 @@ class Models:
         shared = self._outline.task or {}
         with self._document.checking(*place, "model"):
             name = own.get("model", shared.get("model"))
-            fields = registry.find(name and str(name).lower(), registry.TASKS).model_fields
+            kind = registry.find(name and str(name).lower(), registry.TASKS)
+        fields = kind.model_fields
         for key in own:
             if key not in fields:
                 others = [*Mixture.model_fields, *Annotating.model_fields] if place[0] == "arms" else []
                 self._document.fail((*place, key), str(UnknownKey(key, [*others, *fields])))
         replaced = {"steps", "epochs"} if {"steps", "epochs"} & own.keys() else set()
+        if kind.needs != registry.find(str(shared.get("model", name)).lower(), registry.TASKS).needs:
+            replaced |= {"learning_rate", "schedule", "batch"}  # a detector's recipe does not suit a segmenter
+            parts = [str(part).lower() for part in listed(shared.get("augment", "flips"))]
+            shared = shared | {"augment": [part for part in parts if part in ("classical", *kind.augmentations)]}
         entry = {k: v for k, v in shared.items() if k in fields and k not in replaced} | own
         if entry.get("steps") and entry.get("epochs"):
             self._document.fail(place, "give `steps` or `epochs`, not both.")
@@ -91,9 +97,12 @@ class Models:
         with self._document.checking(*place):
             given = Annotating.model_validate(entry)
         own, place = given.annotator or {}, (*place, "annotator")
+        origin = (
+            f"as in the arm {own}" if isinstance(own, str) else f"with {grids.show(own)}" if own else "as in the task"
+        )
         if isinstance(own, str):
             real_only = [name for name, arm in self._outline.arms.items() if "add" not in arm]
             require(self._document, [own], real_only, "arm that trains on real images alone", place)
             own = picked(self._outline.arms[own], Mixture.model_fields)[1]
         task = None if self._outline.task is None else self.task(own, place)
-        return Annotator(task, given.keep, given.no_polyp)
+        return Annotator(task, f"{task.model} {origin}" if task else "", given.keep, given.no_polyp)

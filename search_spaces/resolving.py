@@ -40,7 +40,11 @@ class Resolver:
                     "they cannot be compared. To run the study for both, put a grid on the task's `model`."
                 )
                 self._document.fail(("arms", arm.family, "model"), problem)
-        return Setting(name, datasets, sets, arms, self._pairs(arms))
+        for arm, reference in (pairs := self._pairs(arms)):
+            if set(arm.task.told_apart) != set(reference.task.told_apart):
+                problem = f"it tells other classes apart than {reference.name}, so their scores cannot be compared."
+                self._document.fail(("arms", arm.family), f"{problem} Put `classes` on the task.")
+        return Setting(name, datasets, sets, arms, pairs)
 
     def _dataset(self, name: str, entry: Entry, earlier: Collection[str]) -> Dataset | View:
         with self._document.checking("datasets", name):

@@ -60,7 +60,7 @@ class Annotating(Settings):
     """The arm whose model annotates, or keys that override the task's. The default is the task."""
     keep: Keep = Keep()
     no_polyp: ClassNames | None = None
-    """The classes that have no polyp. The default is those whose annotated images have none."""
+    """The classes that have no polyp. The default is those whose annotated images mostly have none."""
 
 
 class Mixture(Settings):

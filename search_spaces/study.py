@@ -31,6 +31,7 @@ class Annotator:
 
     task: Task | None
     """None in a study with no task."""
+    description: str
     keep: Keep
     no_polyp: tuple[str, ...] | None
 
@@ -84,7 +85,9 @@ class Setting:
 
     @property
     def trained_on(self) -> set[str | None]:
-        generators = [g.model for each in self.sets if isinstance(each, GeneratedSet) for g in each.generator.lineage]
+        """The data sets that need a validation part."""
+        lineages = [g.model for each in self.sets if isinstance(each, GeneratedSet) for g in each.generator.lineage]
+        generators = [model for model in lineages if model.uses_validation]
         annotators = [each.annotator.task for arm in self.arms for each in arm.additions if each.annotator.task]
         return {model.train_on for model in (*generators, *annotators, *(arm.task for arm in self.arms))}
 

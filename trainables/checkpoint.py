@@ -19,8 +19,6 @@ class Counters:
     best_score: float | None = None
     stale_validations: int = 0
     plateau_factor: float = 1.0
-    loss_counts: dict[str, int] = field(default_factory=dict)
-    """How many steps each of the sums covers. A lazy regulariser skips most."""
 
 
 @dataclass
@@ -30,6 +28,7 @@ class LoopState:
     counters: Counters = field(default_factory=Counters)
     best_weights: Tensors = field(default_factory=dict)
     loss_sums: Tensors = field(default_factory=dict)
+    """For each loss, the sum and the number of its finite values. A lazy regulariser has one in few steps."""
 
 
 def snapshot(learner: Learner, state: LoopState) -> bytes:

@@ -40,8 +40,8 @@ class Learner(ABC):
         """Take over an earlier training's product."""
         load_weights(self.product, weights)
 
-    def picture(self) -> np.ndarray | None:
-        """What to show at a validation."""
+    def samples(self) -> np.ndarray | None:
+        """What to show at a validation: rows × columns × S × S × 3."""
         return None
 
     def warnings(self) -> list[str]:

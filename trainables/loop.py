@@ -47,8 +47,10 @@ def fit(build: Callable[[], Learner], model: Model, seed: int, run: Run, start: 
             group["lr"] = rate * _rate_factor(model, counters)
         seed_layers(seed, counters.step, run.rank)
         for name, loss in learner.step(counters.step).items():
-            state.loss_sums[name] = state.loss_sums.get(name, 0) + loss.detach().float()
-            counters.loss_counts[name] = counters.loss_counts.get(name, 0) + 1
+            loss = loss.detach().float()
+            state.loss_sums[name] = state.loss_sums.get(name, 0) + torch.stack(
+                [loss.nan_to_num(0, 0, 0), loss.isfinite()]
+            )
         counters.step += 1
 
         metrics = _mean_losses(state) if counters.step % log_interval == 0 else {}
@@ -80,18 +82,18 @@ def _rate_factor(model: Model, counters: Counters) -> float:
 
 
 def _mean_losses(state: LoopState) -> dict[str, float]:
-    """Sums stay on the device until here, so that other steps do not wait for it."""
+    """Sums stay on the device until here, so that other steps do not wait for it. NaN if no value was finite."""
     names = sorted(state.loss_sums)
-    sums = average(torch.stack([state.loss_sums.pop(name) for name in names])).tolist()
-    return {name: total / state.counters.loss_counts.pop(name) for name, total in zip(names, sums, strict=True)}
+    sums, counts = average(torch.stack([state.loss_sums.pop(name) for name in names])).T
+    return dict(zip(names, (sums / counts).tolist(), strict=True))
 
 
 def _validate(learner: Learner, model: Model, state: LoopState, run: Run) -> dict[str, float]:
     learner.networks.eval()
     with torch.no_grad():
         scores = learner.validate()
-        if run.rank == 0 and (picture := learner.picture()) is not None:
-            run.show(state.counters.step, picture)
+        if run.rank == 0 and (samples := learner.samples()) is not None:
+            run.show(state.counters.step, samples)
     learner.networks.train()
 
     score = scores[learner.validation_metric]

@@ -18,8 +18,8 @@ class Run(Protocol):
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         """Note that `step` steps are done. Called after each one, mostly with no metrics."""
 
-    def show(self, step: int, picture: np.ndarray) -> None:
-        """Keep an RGB picture of how far training has come."""
+    def show(self, step: int, samples: np.ndarray) -> None:
+        """Keep a grid of samples, given as rows × columns × S × S × 3."""
 
     def save(self, snapshot: Callable[[], bytes]) -> None:
         """Offered after each step: the run decides when a checkpoint is worth its cost."""
@@ -42,8 +42,8 @@ class LocalRun:
         for name, value in metrics.items():
             self.curves.setdefault(name, {})[step] = value
 
-    def show(self, step: int, picture: np.ndarray) -> None:
-        self.pictures[step] = picture
+    def show(self, step: int, samples: np.ndarray) -> None:
+        self.pictures[step] = samples
 
     def save(self, snapshot: Callable[[], bytes]) -> None:
         pass

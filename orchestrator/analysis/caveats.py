@@ -58,7 +58,7 @@ def _of_training(plan: Plan) -> Iterator[str]:
         if teacher := selection.teacher:
             annotator = teacher.trial
             yield (
-                f"{selection.source.name} is model-labelled, by {annotator.model.model} trained on "
+                f"{selection.source.name} is model-labelled, by {teacher.description}, trained on "
                 f"{annotator.train[0].name}. Part of any gain may be that annotator's teaching."
             )
             if (record := plan.records.find(selection.folder)) and record.facts["images"] < selection.count:

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ from orchestrator.datasets.metadata import apply_table
 from orchestrator.datasets.pictures import BadFile, Picture
 from orchestrator.datasets.problems import refuse
 from orchestrator.datasets.sources import files_in
-from orchestrator.datasets.tables import to_csv
+from orchestrator.datasets.tables import FileIndex, to_csv
+from orchestrator.watching import Watcher
 from search_spaces.document import read_text
 from trainables.errors import UserError
 from trainables.examples import Boxes
@@ -26,30 +28,38 @@ from trainables.metrics.boxes import USUAL_CONFIDENCE, Detections, Matches, matc
 from trainables.metrics.masks import count_pixels, summarise
 
 
-def of_mask_folders(predicted: Path, truth: Path, metadata: Path | None) -> dict[str, float]:
+class _Counts(NamedTuple):
+    """A prediction under both readings, and its least and greatest value above 0."""
+
+    as_probabilities: dict[str, int]
+    as_numbers: dict[str, int]
+    faintest: float
+    strongest: float
+
+
+def of_mask_folders(predicted: Path, truth: Path, metadata: Path | None, watcher: Watcher) -> dict[str, float]:
     items = [Item(path) for path in _mask_files(truth)]
     owners = Owners(items)
     problems = attach_masks({path: owners.of(path) for path in _mask_files(predicted)})
     problems += [f"{item.path} has no prediction" for item in items if not item.mask]
     refuse(problems, "Give each true mask one prediction of the same name.")
 
-    def counts(item: Item) -> dict[str, dict[str, int]] | str:
+    def counts(item: Item) -> _Counts | str:
         try:
             true = masks.clean(masks.binarise(Picture((path := truth / item.path).read_bytes())))[0]
-            picture = Picture((path := predicted / str(item.mask)).read_bytes())
+            strength = masks.probabilities(Picture((path := predicted / str(item.mask)).read_bytes()))
         except BadFile as problem:
             return f"{path} {problem}"
-        found = {"soft": count_pixels(strength := masks.probabilities(picture), true)}
-        if picture.samples.dtype.kind == "u" and picture.samples.max() <= masks.MOST_CLASS_VALUES:
-            found["numbered"] = count_pixels(np.sign(strength), true)
-        return found
+        extremes = strength.min(initial=1, where=strength > 0), strength.max()
+        return _Counts(count_pixels(strength, true), count_pixels(np.sign(strength), true), *extremes)
 
     results = list(in_threads(counts, items))
     refuse([each for each in results if isinstance(each, str)], "Name folders that hold only masks.")
-    # One faint file may be a map of a clear frame. If all are faint, they hold class numbers such as 0 and 1.
-    reading = "numbered" if all("numbered" in each for each in results) else "soft"
-    records = pd.DataFrame([each[reading] for each in results])
-    return summarise(records) | _named(slices.of_masks(records, _columns(items, metadata)))
+    # One faint file may be a map of a clear frame. If all are faint or of one shade, they hold class numbers.
+    faintest, strongest = min(each.faintest for each in results), max(each.strongest for each in results)
+    are_numbers = faintest == strongest or strongest <= masks.MOST_CLASS_VALUES / 255
+    records = pd.DataFrame([each.as_numbers if are_numbers else each.as_probabilities for each in results])
+    return summarise(records) | _named(slices.of_masks(records, _columns(items, metadata, watcher)))
 
 
 def _mask_files(folder: Path) -> list[str]:
@@ -61,26 +71,28 @@ def _mask_files(folder: Path) -> list[str]:
 
 
 def of_coco_files(
-    predicted: Path, truth: Path, confidence: float | None, metadata: Path | None, curve: Path | None
+    predicted: Path, truth: Path, confidence: float | None, metadata: Path | None, curve: Path | None, watcher: Watcher
 ) -> dict[str, float]:
     try:
         document = json.loads(read_text(path := truth))
         images = sorted(document["images"], key=lambda image: image["id"])
         lesions = _by_image(document["annotations"], document, needs_scores=False)
         areas = [image["width"] * image["height"] for image in images]
-        results = json.loads(read_text(path := predicted))
-        if isinstance(results, dict):
-            results = _renumbered(results, document)
-        found = _by_image(results, document, needs_scores=True)
-    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        found = _by_image(_renumbered(json.loads(read_text(path := predicted)), document), document, needs_scores=True)
+    except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
         cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
         raise UserError(
             f"{path} is not valid COCO: {cause}. The predictions come first, each with image_id, category_id, bbox "
             "and score; then the truth, with images, annotations and categories."
         ) from error
     matches = Matches(map(match, found, (Boxes(each.corners, each.classes) for each in lesions), areas))
+    if len(matches.classes) and len(matches.found_at) and not np.isin(matches.classes, matches.true_classes).any():
+        raise UserError(
+            f"The predictions have the category_id {matches.classes[0]}, and the true boxes {matches.true_classes[0]}. "
+            "Number the classes as the truth does."
+        )
     confidence = USUAL_CONFIDENCE if confidence is None else confidence
-    columns = _columns([Item(str(image.get("file_name", image["id"]))) for image in images], metadata)
+    columns = _columns([Item(_file_name(image)) for image in images], metadata, watcher)
     metrics = matches.summary(confidence) | _named(slices.of_boxes(matches, confidence, columns))
     if curve:
         if curve.exists():
@@ -89,14 +101,32 @@ def of_coco_files(
     return metrics | ({"best_f1_confidence": matches.best_confidence()} if len(matches.found_at) else {})
 
 
-def _renumbered(results: dict[str, Any], truth: dict[str, Any]) -> list[dict[str, Any]]:
-    """A whole COCO file may number its images and classes otherwise, so names count where it has them."""
-    annotations = [{"score": 1} | each for each in results["annotations"]]
-    for section, name, key in (("images", "file_name", "image_id"), ("categories", "name", "category_id")):
-        true_ids = {each.get(name): each["id"] for each in truth[section]}
-        ids = {each["id"]: true_ids.get(each[name], each[name]) for each in results.get(section, ()) if name in each}
-        annotations = [each | {key: ids.get(each[key], each[key])} for each in annotations]
-    return annotations
+def _renumbered(results: Any, truth: dict[str, Any]) -> list[dict[str, Any]]:
+    """Other tools number images and classes in their own way, so names count wherever the predictions have them."""
+    entries = results
+    if isinstance(results, dict):
+        files = {each["id"]: each.get("file_name") for each in results.get("images", ())}
+        true_ids = {each.get("name"): each["id"] for each in truth["categories"]}
+        ids = {each["id"]: true_ids.get(each["name"], each["name"]) for each in results.get("categories", ())}
+        entries = [
+            {"score": 1, "file_name": files.get(each["image_id"])}
+            | each
+            | {"category_id": ids.get(each["category_id"], each["category_id"])}
+            for each in results["annotations"]
+        ]
+    index = FileIndex(map(_file_name, truth["images"]))
+
+    @cache
+    def image_id(name: str) -> Any:
+        if len(found := index.find(name)) != 1:
+            raise ValueError(f"the truth has {len(found) or 'no'} images called {name}")
+        return truth["images"][found[0]]["id"]
+
+    return [each | {"image_id": image_id(each["file_name"])} if each.get("file_name") else each for each in entries]
+
+
+def _file_name(image: dict[str, Any]) -> str:
+    return str(image.get("file_name", image["id"]))
 
 
 def _by_image(annotations: Iterable[dict[str, Any]], truth: dict[str, Any], needs_scores: bool) -> list[Detections]:
@@ -119,9 +149,9 @@ def _by_image(annotations: Iterable[dict[str, Any]], truth: dict[str, Any], need
     return [Detections(own[:, :4].astype(float), own[:, 5].astype(str), own[:, 4].astype(float)) for own in tables]
 
 
-def _columns(items: Sequence[Item], metadata: Path | None) -> pd.DataFrame:
-    if metadata:
-        apply_table(read_text(metadata), str(metadata), items, None)
+def _columns(items: Sequence[Item], metadata: Path | None, watcher: Watcher) -> pd.DataFrame:
+    for warning in apply_table(read_text(metadata), str(metadata), items, None) if metadata else ():
+        watcher.note(warning)
     return pd.DataFrame([item.columns for item in items], index=range(len(items)))
 
 

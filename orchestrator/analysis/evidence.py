@@ -34,6 +34,10 @@ class Evidence:
         name, split = (str(cell.arm.task.train_on), "val") if self._plan.validation_only else (test, "test")
         return cell.catalogue.rows(name, split, cell.arm.task.needs)
 
+    def applies(self, cell: Cell, test: str) -> bool:
+        """Whether the test set can give the main score. It is known before any training."""
+        return cell.arm.task.needs == "mask" or any(map(len, self.rows(cell, test)["boxes"]))
+
     def contributions(self, cell: Cell, test: str) -> tuple[np.ndarray, np.ndarray]:
         """Values whose mean is the main score, and the group of each. AP is no such mean, so it is jackknifed."""
         key = cell.scores[test].key, id(cell.catalogue)

@@ -56,18 +56,20 @@ def by_arm(plan: Plan) -> dict[tuple[str, str], list[Cell]]:
     return cells
 
 
-def _planned(plan: Plan) -> Iterator[tuple[str, list[tuple[Cell, Cell]]]]:
+def _planned(plan: Plan, evidence: Evidence) -> Iterator[tuple[str, list[tuple[Cell, Cell]]]]:
     """Each comparison's test set, and its cells paired by seed."""
     cells = by_arm(plan)
     for setting in plan.study.settings:
         for arm, reference in setting.pairs:
             pairs = list(zip(cells[setting.name, arm.name], cells[setting.name, reference.name], strict=True))
-            yield from ((test, pairs) for test in pairs[0][0].scores if test in pairs[0][1].scores)
+            shared = (test for test in pairs[0][0].scores if test in pairs[0][1].scores)
+            yield from ((test, pairs) for test in shared if evidence.applies(pairs[0][0], test))
 
 
 def comparisons(plan: Plan) -> pd.DataFrame:
     """Bonferroni-corrected over all that the study plans, finished or not, on the task's main metric."""
-    planned, rows, evidence = list(_planned(plan)), [], Evidence(plan)
+    evidence = Evidence(plan)
+    planned, rows = list(_planned(plan, evidence)), []
     for test, pairs in planned:
         finished = [pair for pair in pairs if all(evidence.main_score(cell, test) is not None for cell in pair)]
         if finished:

@@ -144,9 +144,10 @@ def evaluate(
 ) -> None:
     """Score any model's masks or boxes as studies do."""
     from orchestrator import api
-    from orchestrator.cli import printing
+    from orchestrator.cli import printing, terminal
 
-    metrics = api.evaluate(predicted, truth, confidence, metadata, curve)
+    with terminal.Bars() as bars:
+        metrics = api.evaluate(predicted, truth, confidence, metadata, curve, bars)
     if as_json:
         print(json.dumps(metrics, indent=1))
     else:

@@ -44,6 +44,7 @@ class Catalogue:
         self.warnings: list[str] = []
         self._setting, self._records = setting, importer.records
         self._parts: dict[tuple[str, str, Annotation | None], Part] = {}
+        self._test_sets: dict[Annotation, list[str]] = {}
         self._offers: dict[tuple[str, Annotation, int], tuple[Part | None, Part | None]] = {}
         self._datasets = {name: each for name, each in setting.datasets.items() if isinstance(each, Dataset)}
 
@@ -92,6 +93,16 @@ class Catalogue:
                 self._records, f"{name} {split}", self.rows(name, split, needs)
             )
         return self._parts[name, split, needs]
+
+    def test_sets(self, needs: Annotation) -> list[str]:
+        """Those that can be scored, or must be. A view that has just another set's test images is left out."""
+        if needs not in self._test_sets:
+            found: dict[frozenset[str], str] = {}
+            for name, dataset in self._setting.datasets.items():
+                if self.has(name, "test", None if dataset.is_test_only else needs):
+                    found.setdefault(frozenset(self.rows(name, "test", needs)["digest"]), name)
+            self._test_sets[needs] = list(found.values())
+        return self._test_sets[needs]
 
     def offered(self, name: str, needs: Annotation, count: int) -> tuple[Part | None, Part | None]:
         """For an arm that adds them: up to `count` annotated training images and, if that is too few, the others.

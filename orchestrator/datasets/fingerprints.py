@@ -47,3 +47,12 @@ def matches(fingerprints: Sequence[bytes], others: Sequence[bytes] | None = None
                 found.append(np.stack([left_owners[top + i], right_owners[start + j]], axis=1))
     pairs = np.unique(np.concatenate(found), axis=0)
     return pairs[pairs[:, 0] < pairs[:, 1]] if others is None else pairs
+
+
+def reproduce(samples: Sequence[bytes], real: Sequence[bytes]) -> np.ndarray:
+    """Which samples show a real frame, also mirrored or turned, as a generator that trained on flips may."""
+    odd = np.where(np.arange(FREQUENCIES) % 2, -1, 1).astype(np.int8)  # mirroring negates the odd frequencies
+    spectra = np.frombuffer(b"".join(samples), np.int8).reshape(len(samples), FREQUENCIES, FREQUENCIES)
+    views = [each * signs for each in (spectra, spectra.mT) for signs in (1, odd, odd[:, None], np.outer(odd, odd))]
+    pairs = matches([each.tobytes() for each in np.stack(views, axis=1)], real)
+    return np.isin(np.arange(len(samples)), pairs[:, 0])

@@ -55,6 +55,8 @@ def binarise(picture: Picture) -> np.ndarray:
 def probabilities(picture: Picture) -> np.ndarray:
     """A prediction as a share of its type's full brightness. It is never stretched to its own range."""
     samples = picture.samples
+    if samples.dtype.kind in "fi" and not 0 <= samples.min() <= samples.max() <= 1:
+        raise BadFile("has values outside 0 to 1; save probabilities, not logits, or use 8 bits")
     if samples.dtype.kind == "u" and samples.dtype != np.uint8:
         samples = samples / np.iinfo(samples.dtype).max
     return (_strength(samples) / 255 if samples.dtype == np.uint8 else samples[..., :3].max(2)).astype(np.float32)

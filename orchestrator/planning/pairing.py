@@ -22,6 +22,8 @@ from trainables.generators.settings import ClassSampling, require_classes
 from trainables.tasks.settings import Task
 
 MOST_CLASSES = 200
+CLEAR = 0.5
+"""A class has no polyp if a smaller share of its annotated images has one."""
 
 
 class Contents(NamedTuple):
@@ -77,7 +79,7 @@ class Pairing:
         with _about(f"synthetic.{synthetic.name}"):
             sampling.check_classes(list(found.index))
         stated = synthetic.annotator.no_polyp or ()
-        with_polyp = [name for name, share in found.items() if share != 0 and name not in (UNLABELLED, *stated)]
+        with_polyp = [name for name, share in found.items() if not share < CLEAR and name not in (UNLABELLED, *stated)]
         shares = sampling.classes or dict.fromkeys(with_polyp or found.index, 1)
         return {name: float(share) for name, share in sorted(shares.items()) if share}
 
@@ -87,7 +89,7 @@ class Pairing:
         found, stated = self._contents(part.folder).polyp_shares, addition.annotator.no_polyp
         with _about(addition.name):
             require_classes("no_polyp", stated or (), list(found.index))
-        clear = {*(stated or ()), *found.index[found == 0]}
+        clear = {*(stated or ()), *found.index[found < CLEAR]}
         if isinstance(source, Stream) and None in source.shares:
             return (UNLABELLED,) if clear >= set(found.index) else ()
         used = source.shares if isinstance(source, Stream) else found.index
@@ -95,7 +97,8 @@ class Pairing:
         if unknown and stated is None:
             raise UserError(
                 f"{addition.name}: no image of the classes {examples(unknown, 8)} is annotated, so polyplab cannot "
-                "tell which have a polyp. List those that have none as `no_polyp: [...]`, or write `no_polyp: []`."
+                "tell which have a polyp. List those that have none as `no_polyp: [...]`, or write `no_polyp: []`. "
+                "If these are the folders of patients or videos, give the data set `group: folder` instead."
             )
         return tuple(sorted({NO_POLYP, *clear} & set(used)))
 

@@ -75,16 +75,18 @@ class _Replicate:
         replicate = f" seed {self._seed}" if seeded else f" fold {self._fold}" if self._plan.study.folds else ""
         return (f"[{self._setting.name}] {name}" if self._setting.name else name) + replicate
 
-    def _parts(self, model: Model) -> tuple[Part, Part]:
-        train, validation = (self._data.part(str(model.train_on), split, model.needs) for split in ("train", "val"))
-        return train, validation
+    def _part(self, model: Model, split: str) -> Part:
+        return self._data.part(str(model.train_on), split, model.needs)
 
     def _generator(self, named: NamedGenerator) -> GeneratorStage:
         model = named.model.changed(**_counted(named.model, named.model.steps))
         if model.per_seed:
             model = model.changed(seed=model.seed + self._seed)
         start = self._generator(named.start) if named.start else None
-        return GeneratorStage(self._name(named.name, named.varies_by_seed), model, *self._parts(model), start)
+        train, validation = self._part(model, "train"), self._part(model, "val") if model.uses_validation else None
+        if train.count < 2:
+            raise UserError(f"generators.{named.name} has one image to learn from. Give it more data.")
+        return GeneratorStage(self._name(named.name, named.varies_by_seed), model, train, validation, start)
 
     def _stream(self, synthetic: GeneratedSet) -> Stream:
         generator, sampling = self._generator(synthetic.generator), synthetic.sampling
@@ -99,7 +101,7 @@ class _Replicate:
         return stream
 
     def _cell(self, arm: Arm) -> Cell:
-        real, validation = self._parts(arm.task)
+        real, validation = self._part(arm.task, "train"), self._part(arm.task, "val")
         ratio, use = 1 if arm.mixture.ratio is None else arm.mixture.ratio, arm.mixture.use
         count = round(ratio * real.count) if arm.mixture.count is None else arm.mixture.count
         added = [each for addition in arm.additions if count for each in self._added(arm, addition, count)]
@@ -125,7 +127,7 @@ class _Replicate:
     def _trial(self, name: str, task: Task, seed: int, sets: list[Part | Selection]) -> Trial:
         batches = math.ceil((task.epochs or 0) * sum(each.count for each in sets) / task.batch)
         steps = batches * task.steps_for_a_batch or task.steps
-        validation = self._parts(task)[1]
+        validation = self._part(task, "val")
         self._pairing.check_training(name, task, sets, validation)
         return Trial(name, task.changed(**_counted(task, steps)), seed, tuple(sets), validation, None, self._loan(task))
 
@@ -144,6 +146,7 @@ class _Replicate:
     def _added(self, arm: Arm, addition: Addition, count: int) -> list[Part | Selection]:
         if isinstance(addition, GeneratedSet):
             stream = self._stream(addition)
+            self._plan.notes += [f"{addition.name}: {text}" for text in addition.sampling.warnings()]
             teacher = None if stream.masks else self._teacher(arm, addition, stream)
             return [Selection(f"{stream.name} ×{count}", stream, count, teacher)]
         ready, bare = self._data.offered(addition.name, arm.task.needs, count)
@@ -168,22 +171,23 @@ class _Replicate:
         pairing.check_annotator(arm, addition)
         seeded = isinstance(addition, GeneratedSet) and addition.generator.varies_by_seed
         name = self._name(f"annotator of {addition.name}", seeded)
-        trial = self._trial(name, task, self._seed if seeded else ANNOTATOR_SEED, [self._parts(task)[0]])
+        trial = self._trial(name, task, self._seed if seeded else ANNOTATOR_SEED, [self._part(task, "train")])
         confidence = task.confident if keep.confidence is None else keep.confidence
-        return Teacher(trial, confidence, keep.consistency, self._pairing.no_polyp(addition, source))
+        return Teacher(
+            addition.annotator.description,
+            trial,
+            confidence,
+            keep.consistency,
+            self._pairing.no_polyp(addition, source),
+        )
 
     def _tests(self, arm: Arm, validation: Part) -> dict[str, Part]:
         if self._plan.validation_only:
             return {f"{arm.task.train_on} (validation)": validation}
-        needs, datasets = arm.task.needs, self._setting.datasets
-        names = arm.task.test_on or [
-            name
-            for name, each in datasets.items()
-            if self._data.has(name, "test", None if each.is_test_only else needs)
-        ]
+        names = arm.task.test_on or self._data.test_sets(arm.task.needs)
         if not names:
             raise UserError(
                 f"No data set has a test part. Give '{arm.task.train_on}' one with `split: [0.7, 0.15, 0.15]`, "
                 "or add a data set with `split: test`."
             )
-        return {name: self._data.part(name, "test", needs) for name in names}
+        return {name: self._data.part(name, "test", arm.task.needs) for name in names}

@@ -77,7 +77,7 @@ def _details(results: pd.DataFrame, slices: pd.DataFrame) -> Iterator[pd.DataFra
 
 def _kept(plan: Plan) -> pd.DataFrame:
     rows = [
-        (each.name, name, each.teacher.trial.model.model, n["drawn"], f"{n['kept'] / n['drawn']:.0%}", n["used"])
+        (each.name, name, each.teacher.description, n["drawn"], f"{n['kept'] / n['drawn']:.0%}", n["used"])
         for each in plan.selections
         if each.teacher and (record := plan.records.find(each.folder))
         for name, n in record.facts["classes"].items()

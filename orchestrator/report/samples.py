@@ -31,8 +31,7 @@ class Samples:
 def near_copies(plan: Plan, stream: Stream, listing: pd.DataFrame) -> pd.Series:
     """Which samples reproduce a real image that the generator was given."""
     real = pd.concat(shards.read_listing(plan.records[part.folder]) for part in stream.real_parts)
-    pairs = fingerprints.matches(list(listing["fingerprint"]), list(real["fingerprint"]))
-    matched = pd.RangeIndex(len(listing)).isin(pairs[:, 0])
+    matched = fingerprints.reproduce(list(listing["fingerprint"]), list(real["fingerprint"]))
     return pd.Series(matched | stream.sampling.reconstructs_real_images, listing.index)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,14 +12,17 @@ import pandas as pd
 
 from infra import shards
 from infra.cluster.work import Resources
+from infra.records import Records
 from infra.shards import Row
+from infra.store import Store
 from orchestrator.datasets import masks, pictures, rows
-from orchestrator.datasets.classes import classes_of
+from orchestrator.datasets.classes import boxes_of, classes_of
 from orchestrator.stages.job import WEIGHTS, Job
 from orchestrator.stages.stage import Stage
 from orchestrator.stages.synthetic import BLOCK
 from orchestrator.stages.trial import Trial
-from trainables.examples import POLYP, Boxes, Examples
+from trainables.examples import Boxes, Examples
+from trainables.metrics.boxes import IOUS, agreement
 from trainables.metrics.masks import at_size
 
 if TYPE_CHECKING:
@@ -28,10 +32,16 @@ FINDINGS = "findings.parquet"
 MODEL_LABELLED = {"annotation_source": "model-labelled"}
 
 
+@lru_cache(maxsize=1)  # a task annotates many pieces of one set
+def _listing(store: Store, folder: str) -> pd.DataFrame:
+    return shards.read_listing(Records(store)[folder])
+
+
 @dataclass(frozen=True, eq=False)
 class Teacher:
     """An annotator, and what its findings must be like."""
 
+    description: str
     trial: Trial
     confidence: float
     consistency: float
@@ -63,7 +73,10 @@ class Annotation(Stage):
         return self.teacher.trial.resources
 
     def compute(self, job: Job) -> dict[str, Any]:
-        listing, model = job.listing(self.source)[self.first : self.first + BLOCK], self.teacher.trial.model
+        listing, model = (
+            _listing(job.records.store, self.source.folder)[self.first : self.first + BLOCK],
+            self.teacher.trial.model,
+        )
         given = list(shards.read_rows(job.records.store, listing, ["image"]))
         images = np.stack(
             [pictures.resize_image(pictures.stored_image(row["image"]), model.image_size) for row in given]
@@ -83,13 +96,15 @@ class Annotation(Stage):
         if not (is_sure if has_polyp else finding.is_clear):
             return None
         if isinstance(finding.outline, Boxes):
-            corners, classes = finding.outline
-            # The class that the generator was asked for counts for more than the annotator's guess.
-            names = [POLYP if row["label"] else str(name) for name in classes]
-            placed = zip(corners * (size * 2), names, strict=True)
-            mask, boxes = None, [masks.box(x0, y0, x1, y1, name) for (x0, y0, x1, y1), name in placed]
+            placed = zip(finding.outline.corners * (size * 2), finding.outline.classes, strict=True)
+            mask, boxes = None, [masks.box(x0, y0, x1, y1, str(name)) for (x0, y0, x1, y1), name in placed]
         else:
             mask, boxes, _ = masks.clean(at_size(finding.outline, size).view(np.uint8))
+        if row["boxes"]:  # somebody drew these, so the mask must fit them
+            fits = agreement(boxes_of(row).corners, boxes_of(row | {"boxes": boxes}).corners) >= IOUS[0]
+            boxes = row["boxes"] if fits else []
+        elif row["label"]:  # the class that was asked for counts for more than the annotator's guess
+            boxes = [box | {"label": row["label"]} for box in boxes]
         if has_polyp and not boxes:
             return None
         scores = {"annotator": teacher.trial.key, "confidence": finding.confidence, "consistency": finding.consistency}

@@ -47,7 +47,7 @@ class GeneratorStage(Stage):
 
     model: Generator
     train: Part
-    validation: Part
+    validation: Part | None
     start: GeneratorStage | None = None
 
     @property
@@ -61,8 +61,8 @@ class GeneratorStage(Stage):
 
     @property
     def inputs(self) -> dict[str, Stage]:
-        parts: dict[str, Stage] = {"train": self.train, "validation": self.validation}
-        return parts | self.prepared | ({"start": self.start} if self.start else {})
+        others: dict[str, Stage | None] = {"train": self.train, "validation": self.validation, "start": self.start}
+        return {role: each for role, each in others.items() if each} | self.prepared
 
     @property
     def lineage(self) -> list[GeneratorStage]:
@@ -82,9 +82,11 @@ class GeneratorStage(Stage):
         return self.model.steps
 
     def compute(self, job: Job) -> dict[str, Any]:
-        train, validation = (job.examples(part, self.model.image_size) for part in (self.train, self.validation))
+        model = self.model
+        train = job.examples(self.train, model.image_size)
+        validation = job.examples(self.validation, model.image_size) if self.validation else train[:0]
         records = map(job.record, self.prepared.values())
         prepared = {name: record.read(name) for record in records for name in record.manifest["files"]}
         start = job.record(self.start).read(WEIGHTS) if self.start else None
-        model = self.model
-        return job.train(lambda run: model.learner(train, validation, run, prepared), model, model.seed, start)
+        real = [fingerprint for each in self.lineage for fingerprint in job.listing(each.train)["fingerprint"]]
+        return job.train(lambda run: model.learner(train, validation, run, prepared), model, model.seed, start, real)

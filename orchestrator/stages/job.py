@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -56,14 +56,14 @@ class Job:
         return torch.device("cuda", torch.cuda.current_device()) if self.seat.has_gpu else torch.device("cpu")
 
     def train(
-        self, build: Callable[[Run], Learner], model: Model, seed: int, start: bytes | None = None
+        self, build: Callable[[Run], Learner], model: Model, seed: int, start: bytes | None, real: Sequence[bytes] = ()
     ) -> dict[str, Any]:
-        """Train, resuming if the store has a checkpoint, and write the weights."""
+        """Train, resuming if the store has a checkpoint, and write the weights. `real` are fingerprints not to show."""
         from orchestrator.stages.stored_run import StoredRun
         from trainables.devices import device_name
         from trainables.loop import fit
 
-        with StoredRun(self.attempt.store, self.attempt.folder, self.device) as run:
+        with StoredRun(self.attempt.store, self.attempt.folder, self.device, real) as run:
             trained = fit(lambda: build(run), model, seed, run, start)
         self.is_leader = run.rank == 0
         if self.is_leader:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
@@ -14,8 +14,10 @@ import torch.distributed as dist
 
 from infra.records import Progress
 from infra.store import Store
+from orchestrator.datasets import fingerprints
 from orchestrator.datasets.pictures import encode_image
 
+GREY = 128
 PROGRESS_SECONDS = 2.0
 CHECKPOINT_SECONDS = 20.0
 TRAINING_PER_CHECKPOINT = 30
@@ -25,10 +27,10 @@ TRAINING_PER_CHECKPOINT = 30
 class StoredRun:
     """Writes happen in the background, one at a time, so a slow store does not slow the steps."""
 
-    def __init__(self, store: Store, folder: str, device: torch.device) -> None:
+    def __init__(self, store: Store, folder: str, device: torch.device, real: Sequence[bytes]) -> None:
         self.rank, self.world_size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         self.device, self.resumed_at = device, 0
-        self._store, self._folder = store, folder
+        self._store, self._folder, self._real = store, folder, real
         self._progress = replace(Progress.read(store, folder), step=0, updated=0)
         self._interval = float(os.environ.get("POLYPLAB_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS))
         self._checkpoint_due = time.monotonic() + self._interval
@@ -55,7 +57,11 @@ class StoredRun:
         if is_stale and time.monotonic() < self._checkpoint_due and self._can_write():
             self._write(None)
 
-    def show(self, step: int, picture: np.ndarray) -> None:
+    def show(self, step: int, samples: np.ndarray) -> None:
+        """It goes to MLflow, so near copies of real images are greyed out."""
+        tiles = np.concatenate(list(samples))
+        tiles[fingerprints.reproduce([*map(fingerprints.fingerprint, tiles)], self._real)] = GREY
+        picture = np.vstack([np.hstack(list(row)) for row in tiles.reshape(samples.shape)])
         self._store.write(path := f"{self._folder}/pictures/step-{step:07}.png", encode_image(picture))
         self._progress.pictures = sorted({*self._progress.pictures, path})
 

@@ -1,5 +1,6 @@
 """What StyleGAN's settings do, on drawn frames in two plainly different colours."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,13 @@ import torch
 from sklearn.metrics.pairwise import polynomial_kernel
 
 from tests.models.helpers import CPU, examples, learner, samples, tiny, train
+from trainables.errors import ModelError
 from trainables.generators.stream import randoms
+from trainables.generators.stylegan import losses
 from trainables.generators.stylegan.guidance import GUIDE, Guide, fit_guide
 from trainables.metrics.distributions import fid, kid
 from trainables.run import LocalRun
+from trainables.weights import serialise
 
 FRAMES = examples(64)
 IS_BLUE = np.arange(64) % 4 == 0
@@ -77,6 +81,21 @@ def test_a_generator_starts_from_another_whatever_its_condition(trained, conditi
     assert trainee.step(0)["generator"].isfinite()
 
 
+def test_a_generator_that_gains_a_condition_keeps_what_each_z_meant():
+    earlier, later = (learner(tiny("stylegan2", condition=each), LocalRun()) for each in ("none", "label"))
+    later.start_from(serialise(earlier.product.state_dict()))
+    z, conditions = torch.randn(8, 16), torch.eye(2).repeat(4, 1)
+    before, after = (each.generator.mapping(z, conditions) for each in (earlier, later))
+    assert 0 < (after - before).norm() < 0.2 * before.norm()
+
+
+def test_one_loss_that_is_not_finite_does_not_end_a_training_but_a_lasting_one_does(monkeypatch):
+    model, calls, sound = tiny("stylegan2", steps=200, validate_every=200), itertools.count(), losses.of_generator
+    monkeypatch.setattr(losses, "of_generator", lambda *given: sound(*given) * (1 if 0 < next(calls) < 5 else np.nan))
+    with pytest.raises(ModelError, match="diverged by step 8"):
+        train(model)
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -132,3 +151,8 @@ def test_fid_and_kid_equal_their_textbook_forms_also_with_fewer_images_than_feat
     assert 0 <= fid(x, x) < 1e-8
     within = [polynomial_kernel(each)[~np.eye(len(each), dtype=bool)].mean() for each in (x, y)]
     assert kid(x, y) == pytest.approx(sum(within) - 2 * polynomial_kernel(x, y).mean())
+
+
+def test_kid_of_large_sets_is_the_mean_over_subsets():
+    x, y = np.random.default_rng(0).normal(size=(2, 2000, 4))
+    assert kid(x[:500], y + 1) == pytest.approx((kid(x[:500], y[:1000] + 1) + kid(x[:500], y[1000:] + 1)) / 2)

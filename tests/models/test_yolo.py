@@ -136,7 +136,12 @@ def test_a_file_that_is_no_detector_is_refused_and_runs_no_code(tmp_path, monkey
 
 @pytest.mark.parametrize(
     ("network", "message"),
-    [("yolov55", "no model called"), ("yolov8n-seg", "no YOLO detector"), ("rtdetr-l", "no YOLO")],
+    [
+        ("yolov55", "no model called"),
+        ("yolov8n-seg", "no YOLO detector"),
+        ("rtdetr-l", "no YOLO"),
+        ("yolov5n6", "multiple of 64"),
+    ],
 )
 def test_other_names_are_refused(network, message):
     with pytest.raises(UserError, match=message):

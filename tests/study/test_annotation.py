@@ -1,6 +1,7 @@
 """Annotating and selecting, in this process, with a scripted generator and scripted annotators."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,13 +10,19 @@ import torch
 from infra import shards
 from infra.cluster.work import Seat
 from infra.records import Attempt
+from infra.store import open_store
+from orchestrator.datasets import masks, rows
+from orchestrator.datasets.fingerprints import fingerprint
 from orchestrator.datasets.pictures import stored_image, stored_mask
 from orchestrator.stages import synthetic
+from orchestrator.stages.annotation import Annotation, Teacher
 from orchestrator.stages.job import WEIGHTS, carry_out
-from tests.helpers import labelled, planned
+from orchestrator.stages.stored_run import StoredRun
+from tests.helpers import frame, labelled, planned
 from trainables.errors import ModelError
 from trainables.metrics.boxes import Detections
 from trainables.tasks.detection.settings import Yolo
+from trainables.tasks.findings import Finding
 from trainables.tasks.segmentation.settings import UnetPlusPlus
 
 SHOWS_A_LESION = {"flat": 0.2, "round": 0.9, "no polyp": 0.3}
@@ -77,18 +84,19 @@ def select(drawn, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("model", ["unetpp", "yolo"])
 def test_shares_are_filled_after_annotating_and_every_kept_image_fits_its_class(select, model):
-    facts, rows = select(model)
-    assert [[row["label"] for row in rows].count(name) for name in SHOWS_A_LESION] == [40] * 3
+    facts, chosen = select(model)
+    assert [[row["label"] for row in chosen].count(name) for name in SHOWS_A_LESION] == [40] * 3
     kept = {name: each["kept"] / each["drawn"] for name, each in facts["classes"].items()}
     assert kept == pytest.approx({"flat": 0.2, "round": 0.9, "no polyp": 0.7}, abs=0.1)
     assert [each["drawn"] for each in facts["classes"].values()] == [256, 128, 128]
-    assert len({row["id"] for row in rows}) == 120
-    for row in rows:
+    assert len({row["id"] for row in chosen}) == 120
+    for row in chosen:
         patch, boxed = stored_image(row["image"])[..., 0] > 200, np.zeros((32, 32), bool)
         for box in row["boxes"]:
             boxed[int(box["y0"]) : int(box["y1"]), int(box["x0"]) : int(box["x1"])] = True
         assert patch.any() == (row["label"] != "no polyp")
         assert (boxed == patch).all()
+        assert {box["label"] for box in row["boxes"]} <= {row["label"]}
         assert row["mask"] is None if model == "yolo" else (stored_mask(row["mask"]) == patch).all()
         assert json.loads(row["metadata"]) == {"synthetic": "yes", "annotation_source": "model-labelled"}
 
@@ -96,3 +104,24 @@ def test_shares_are_filled_after_annotating_and_every_kept_image_fits_its_class(
 def test_a_class_that_is_almost_never_kept_fails_with_its_share(select):
     with pytest.raises(ModelError, match=r"only 0 of 896 images of the class flat are kept \(0.0%\)"):
         select("yolo", keep={"confidence": 0.95})
+
+
+def test_drawn_boxes_stay_and_a_mask_that_lies_elsewhere_is_not_kept():
+    drawn, here = [masks.box(2, 2, 12, 12, "flat")], np.zeros((32, 32), np.float32)
+    here[2:12, 3:12] = 1
+    row = rows.make_row("a", frame(1, 32, 32)[0], None, drawn, {}, {})
+    stage = Annotation("", None, 0, Teacher("", SimpleNamespace(key="k"), 0.8, 0.7, ()))
+    fitting, elsewhere = (
+        stage._annotated(row, "flat", Finding(each, 1, 1, False)) for each in (here, here[::-1].copy())
+    )
+    assert (fitting["boxes"], stored_mask(fitting["mask"]).sum(), elsewhere) == (drawn, 90, None)
+
+
+def test_a_grid_for_mlflow_hides_real_frames_however_they_are_turned(tmp_path):
+    store, real, others = open_store(tmp_path), frame(0, 64, 64)[0], [frame(n, 64, 64)[0] for n in range(1, 9)]
+    turned = [np.rot90(each, turns) for each in (real, real[::-1]) for turns in range(4)]
+    with StoredRun(store, "generator/key", torch.device("cpu"), [fingerprint(real)]) as run:
+        run.show(5, np.array([turned, others]))
+    shown = stored_image(store.require("generator/key/pictures/step-0000005.png"))
+    assert (shown[:64] == 128).all()
+    assert (shown[64:] == np.hstack(others)).all()

@@ -1,6 +1,5 @@
 """The evaluator of boxes against pycocotools and worked numbers, and `polyplab evaluate`."""
 
-import json
 from copy import deepcopy
 
 import numpy as np
@@ -101,9 +100,10 @@ def test_no_detections_score_zero_and_no_lesions_give_only_false_alarms(evaluate
     assert scores == {"false_positive_rate": 0.75, "false_alarms": 0.75, "negative_frames": 4, "confidence": 0.25}
 
 
-def test_a_whole_coco_file_of_predictions_is_paired_by_name(evaluate):
+def test_predictions_that_name_their_files_are_paired_by_name(evaluate):
     predicted = coco({7: [SMALL], 8: [LARGE]})
-    predicted["images"][0]["file_name"], predicted["images"][1]["file_name"] = "2.jpg", "1.jpg"
+    predicted["images"][0]["file_name"], predicted["images"][1]["file_name"] = "images/2.jpg", "1.png"
+    assert evaluate([detection(9, LARGE, 1) | {"file_name": "1.jpg"}], TRUTH)["recall"] == 0.5
     assert evaluate(predicted, TRUTH)["map50_95"] == 1
 
 
@@ -114,6 +114,7 @@ def test_a_whole_coco_file_of_predictions_is_paired_by_name(evaluate):
         ([detection(1, SMALL, 0.5, category=0)], TRUTH, "the truth has no category_id 0"),
         ([{"image_id": 1, "category_id": 1, "bbox": SMALL}], TRUTH, "an entry has no 'score'"),
         ([detection(1, SMALL, float("nan"))], TRUTH, "is no box"),
+        ([detection(1, SMALL, 0.5, category=2)], TRUTH | {"categories": [{"id": 1}, {"id": 2}]}, "Number the classes"),
         (TRUTH, HIT_MISS_HIT, "The predictions come first"),
         ("{", TRUTH, "p.json is not valid COCO"),
     ],
@@ -132,11 +133,11 @@ def masks(tmp_path):
     return half
 
 
-@pytest.mark.parametrize(("found", "background"), [(255, 0), (1, 0), (200, 90)])
+@pytest.mark.parametrize(("found", "background"), [(255, 0), (1, 0), (76, 0), (200, 90)])
 def test_masks_score_alike_as_binary_class_numbers_or_probabilities(masks, tmp_path, found, background):
     save(tmp_path / "out/a_mask.png", np.where(masks, found, background).astype(np.uint8))
     save(tmp_path / "out/b_mask.png", np.full_like(masks, background))
-    scores = json.loads(polyplab("evaluate", tmp_path / "out", tmp_path / "truth", "--json").stdout)
+    scores = api.evaluate(tmp_path / "out", tmp_path / "truth")
     assert (scores["dice"], scores["iou"], scores["dice_large"]) == pytest.approx((5 / 6, 3 / 4, 2 / 3))
 
 
@@ -145,6 +146,10 @@ def test_a_faint_map_is_not_stretched_and_a_missing_one_is_named(masks, tmp_path
     assert "b.png has no prediction" in polyplab("evaluate", tmp_path / "out", tmp_path / "truth", status=2).stderr
     save(tmp_path / "out/b.png", masks)
     assert api.evaluate(tmp_path / "out", tmp_path / "truth")["false_positive_rate"] == 0
+    (tmp_path / "out/b.png").unlink()
+    save(tmp_path / "out/b.tif", masks * np.float32(9) - 4)
+    with pytest.raises(UserError, match="not logits"):
+        api.evaluate(tmp_path / "out", tmp_path / "truth")
 
 
 def test_the_jackknife_gives_the_spread_of_map50_over_fresh_test_sets():

@@ -8,7 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import api
+from orchestrator.analysis.evidence import Evidence
+from orchestrator.analysis.results import _planned
 from orchestrator.datasets.drawn import draw_dataset
+from orchestrator.datasets.problems import without_names
 from orchestrator.stages.synthetic import Stream
 from tests.helpers import labelled, planned, save
 from trainables.errors import UserError
@@ -54,6 +57,11 @@ def plan(sources, tmp_path):
         ("synthetic.fakes.annotator={model: unetpp}", {"annotate": 2, "selection": 1, "trial": 3, "scores": 2}),
         ("synthetic.fakes.annotator=real", {}),
         ("generators.gan.micro_batch=4", {}),
+        ("generators.gan.clusters=9", {}),
+        (
+            "generators.gan.micro_batch=2",
+            {"generator": 1, "block": 2, "annotate": 2, "selection": 1, "trial": 2, "scores": 2},
+        ),
     ],
 )
 def test_a_change_runs_only_what_depends_on_it(plan, override, expected):
@@ -67,7 +75,9 @@ def test_the_annotator_is_the_references_first_trial_and_sees_no_test_image(plan
     assert selection.teacher.trial.key == study.cells[0].trial.key
     test_part = study.cells[0].scores["real"].part.key
     assert {s.kind for s in study.stages() if test_part in (each.key for each in s.inputs.values())} == {"scores"}
-    assert "fakes is model-labelled, by yolo trained on real train" in " ".join(api.describe(study)["warnings"])
+    assert "fakes is model-labelled, by yolo as in the task, trained on real train" in " ".join(
+        api.describe(study)["warnings"]
+    )
 
 
 def test_classes_with_a_polyp_get_equal_shares_and_clear_ones_are_known_from_the_data(plan):
@@ -88,13 +98,12 @@ def test_an_ablation_grid_shares_its_clusters_its_guide_and_its_starting_point(p
     study = plan(
         "generators.first={model: stylegan2, preset: tiny, condition: none, train_on: extra}",
         f"generators.gan={{model: stylegan2, preset: tiny, init_from: first, clusters: {{flat: 2}}, {changes}}}",
-        "datasets.extra.split=[0.8, 0.2, 0]",
         added="bare",
     )
     kinds = Counter(stage.kind for stage in study.stages())
     assert (kinds["generator"], kinds["prepared"]) == (8 + 1, 2)
     assert study.cells[1].arm.name == "mixed[gan.loss=logistic,gan.guidance=0,gan.condition=cluster]"
-    assert "draws on 40 real images of extra train that real lacks" in " ".join(api.describe(study)["warnings"])
+    assert "draws on 50 real images of extra train that real lacks" in " ".join(api.describe(study)["warnings"])
 
 
 def test_the_resolved_study_file_plans_the_same_work(plan, tmp_path):
@@ -110,6 +119,36 @@ def test_unannotated_frames_are_added_through_the_annotator(plan):
     assert (selection.source.count, selection.count, selection.teacher.no_polyp) == (50, 42, ())
     (selection,) = plan("arms.mixed={add: extra, no_polyp: normal}", added="sorted").cells[1].added
     assert selection.teacher.no_polyp == ("normal",)
+
+
+def test_pooling_frames_for_the_generator_changes_neither_the_reference_nor_the_test_sets(plan):
+    pooled = plan("datasets.pool={from: [real, extra]}", "generators.gan.train_on=pool", added="bare")
+    assert pooled.generators[0].train.count == 42 + 50
+    assert {name: each.key for name, each in pooled.cells[0].scores.items()} == {
+        "real": plan().cells[0].scores["real"].key
+    }
+
+
+def test_a_segmenter_that_annotates_for_a_detector_keeps_its_own_recipe(plan):
+    study = plan(
+        "task.learning_rate=0.01", "task.augment=[mosaic, colour]", "synthetic.fakes.annotator={model: unetpp}"
+    )
+    model = study.selections[0].teacher.trial.model
+    assert (model.learning_rate, model.augment, model.steps) == (0.003, ("colour",), 8)
+
+
+def test_folders_of_patients_are_no_classes_and_their_names_stay_out_of_shared_text(plan):
+    warnings = api.describe(plan(added="sorted"))["warnings"]
+    assert "lesion, normal" in " ".join(warnings)
+    assert "normal" not in " ".join(map(without_names, warnings))
+    grouped = plan("datasets.extra.group=folder", "generators.gan.train_on=extra", added="sorted")
+    assert grouped.selections[0].quotas == {"unlabelled": 42}
+
+
+def test_a_test_set_with_no_polyp_takes_no_share_of_the_error_rate(plan):
+    study = plan("datasets.extra.annotations=negative", "datasets.extra.split=test", added="bare")
+    assert list(study.cells[0].scores) == ["real", "extra"]
+    assert [test for test, _ in _planned(study, Evidence(study))] == ["real"]
 
 
 def test_a_network_file_counts_by_content_and_is_stored_by_planning(plan, tmp_path):
@@ -139,6 +178,8 @@ def test_a_network_file_counts_by_content_and_is_stored_by_planning(plan, tmp_pa
         (["generators.gan.image_size=96"], None, "power of two"),
         (["generators.gan.init_from=gan"], None, "in a circle"),
         (["generators.first={model: stylegan2}", "generators.gan.init_from=first"], None, "cannot start from first"),
+        (["generators.gan.batch=7"], None, "groups of 4"),
+        (["arms.mixed.classes=[flat, round]"], None, "scores cannot be compared"),
         (["task.classes=[flat]"], None, "has lesions of the class round"),
         (
             ["task.classes=[flat, round]", "generators.gan.model=fcvgan"],

@@ -46,6 +46,10 @@ class Sampling(Settings):
     def check(self, generator: Any) -> None:
         """Raise ValueError if this generator cannot be sampled in this way."""
 
+    def warnings(self) -> list[str]:
+        """For an arm that adds the set."""
+        return []
+
 
 class MaskSampling(Sampling):
     """Each sample is painted on a real mask, which is then its annotation."""
@@ -74,6 +78,7 @@ class ClassSampling(Sampling):
 class Generator(Model, ABC):
     outside_key = Model.outside_key | {"workers", "per_seed", "init_from"}
     sampling: ClassVar[type[Sampling]]
+    uses_validation: ClassVar[bool] = True
     architecture: ClassVar[tuple[str, ...]]
     """The settings that must be equal for one generator to start from another."""
 
@@ -107,7 +112,7 @@ class Generator(Model, ABC):
 
     @abstractmethod
     def learner(self, train: Examples, validation: Examples, run: Run, prepared: Mapping[str, bytes]) -> Learner:
-        """`prepared` has the files of all its preparations."""
+        """`prepared` has the files of all its preparations. `validation` is empty unless it `uses_validation`."""
 
     @abstractmethod
     def painter(self, weights: bytes, sampling: Any, device: torch.device) -> Painter: ...

@@ -37,6 +37,12 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(_areas(first)[:, None] + _areas(second) - shared, np.finfo(float).tiny)
 
 
+def agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """The lowest IoU of any box with its best partner in the other set."""
+    pairs = overlaps(first, second)
+    return float(min(pairs.max(0).min(), pairs.max(1).min())) if pairs.size else 0.0
+
+
 def match(found: Detections, truth: Boxes, frame_area: float = 1.0) -> dict[str, np.ndarray]:
     """From the surest down, a detection takes the free lesion of its class that it covers best."""
     order = np.argsort(-found.scores, kind="stable")

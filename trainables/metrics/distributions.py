@@ -1,5 +1,8 @@
 """Distances between two sets of feature vectors, one in each row."""
 
+import math
+from itertools import cycle
+
 import numpy as np
 
 KID_SUBSET = 1000
@@ -17,11 +20,10 @@ def fid(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def kid(first: np.ndarray, second: np.ndarray) -> float:
-    """The unbiased squared MMD under a cubic kernel, over disjoint subsets of up to a thousand from each."""
-    subsets = -(-min(len(first), len(second)) // KID_SUBSET)
-    return float(
-        np.mean([_mmd(first[n::subsets].astype(float), second[n::subsets].astype(float)) for n in range(subsets)])
-    )
+    """The unbiased squared MMD under a cubic kernel, over subsets of up to a thousand. The smaller set's recur."""
+    subsets = [np.array_split(each, math.ceil(len(each) / KID_SUBSET)) for each in (first, second)]
+    fewer, more = sorted(subsets, key=len)
+    return float(np.mean([_mmd(x.astype(float), y.astype(float)) for x, y in zip(cycle(fewer), more)]))
 
 
 def _mmd(x: np.ndarray, y: np.ndarray) -> float:

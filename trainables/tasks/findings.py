@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from trainables.examples import Boxes, Examples
-from trainables.metrics.boxes import Detections, overlaps
+from trainables.metrics.boxes import Detections, agreement
 from trainables.metrics.masks import THRESHOLD
 
 if TYPE_CHECKING:
@@ -48,6 +48,5 @@ def of_boxes(plain: Detections, mirrored: Detections, threshold: float) -> Findi
     boxes = Boxes(first.corners, first.classes)
     if not len(first.scores) or not len(second.scores):
         return Finding(boxes, 0.0, 0.0, len(first.scores) == len(second.scores))
-    agreement = overlaps(first.corners, second.corners[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0])
-    consistency = min(agreement.max(0).min(), agreement.max(1).min())
-    return Finding(boxes, float(min(*first.scores, *second.scores)), float(consistency), False)
+    consistency = agreement(first.corners, second.corners[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0])
+    return Finding(boxes, float(min(*first.scores, *second.scores)), consistency, False)

@@ -50,12 +50,18 @@ def find_items(root: Path, files: Sequence[str], source: Source) -> tuple[list[I
             f"its annotations ({examples(unread)}) are in no form that polyplab reads. Export them as masks, YOLO, "
             "COCO or Pascal VOC, or write `annotations: none` to do without."
         )
-    _read_folder_names(items)
+    _read_folder_names(items, are_groups=(source.group or "").lower() == "folder")
     warnings = (
         [f"{len(previews)} pictures in folders of previews are left out.{such_as(sorted(previews))}"]
         if previews
         else []
     )
+    folders = sorted({item.columns["label"] for item in items if "label" in item.columns})
+    if folders and not source.group:
+        warnings.append(
+            "Its folders are taken as classes, whose names a report shows. If they are patients or videos, "
+            f"write `group: folder`.{such_as(folders)}"
+        )
     return items, warnings + _read_split_lists(root, files, items)
 
 
@@ -80,14 +86,14 @@ def _with_masks(pictures: list[str], source: Source) -> tuple[list[Item], list[s
     return items, pairing.attach_masks(owners)
 
 
-def _read_folder_names(items: list[Item]) -> None:
+def _read_folder_names(items: list[Item], are_groups: bool) -> None:
     top = names.common_folder([item.path for item in items])
     has_annotations = any(item.is_annotated for item in items)
     for item in items:
         folder = folder_of(item.path[len(top) :])
         own = names.own_folders(folder)
         columns = {"split": names.split_of(folder), "group": names.group_of(folder), "folder": "/".join(own)}
-        if not has_annotations:
+        if not has_annotations and not are_groups:
             columns["label"] = next((name for name in reversed(own) if not names.group_of(name)), None)
         told = {name: value for name, value in columns.items() if value}
         item.columns = told | public.polypgen_columns(folder_of(item.path)) | item.columns

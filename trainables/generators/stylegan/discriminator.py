@@ -4,13 +4,12 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from trainables.generators.stylegan.convolution import convolve
 from trainables.generators.stylegan.filters import blur, halve
 from trainables.generators.stylegan.layers import EPSILON, GAIN, Dense, Mapping, activate, in_precision
 from trainables.generators.stylegan.settings import Stylegan
 
-GROUP = 4
 MAPPING_DEPTH = 8
 
 
@@ -24,7 +23,7 @@ class Convolution(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight * (self.gain / math.sqrt(self.weight[0].numel()))
         bias = None if self.bias is None else (self.gain * self.bias).to(x.dtype)
-        return F.conv2d(x, weight.to(x.dtype), bias, self.stride, self.padding)
+        return convolve(x, weight.to(x.dtype), bias, self.stride, self.padding)
 
 
 class Block(nn.Module):
@@ -51,7 +50,7 @@ class Discriminator(nn.Module):
     def __init__(self, settings: Stylegan, condition: int) -> None:
         super().__init__()
         self.image_size, last = settings.image_size, settings.width_at(4)
-        self.group = math.gcd(GROUP, settings.images_in_a_pass)
+        self.group = settings.deviation_group
         widths = [settings.width_at(self.image_size >> octave) for octave in range(int(math.log2(self.image_size)) - 1)]
         self.from_rgb = Convolution(3, widths[0], 1, GAIN)
         self.blocks = nn.ModuleList(map(Block, widths, widths[1:]))

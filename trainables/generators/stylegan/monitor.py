@@ -72,5 +72,4 @@ class Monitor:
             for row in range(max(FEWEST_ROWS, len(classes)))
         ]
         rows.append(self._painter.strip(np.random.default_rng(seed), classes[0], ACROSS))
-        tiles = [F.adaptive_avg_pool2d(row, min(TILE, self._settings.image_size)) for row in rows]
-        return np.vstack([np.hstack(list(as_pixels(row))) for row in tiles])
+        return np.stack([as_pixels(F.adaptive_avg_pool2d(row, min(TILE, self._settings.image_size))) for row in rows])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
     from trainables.learner import Learner
     from trainables.run import Run
 
-PIXELS_IN_A_PASS = 32 * 256**2
-VALIDATIONS = 20
+GROUP, VALIDATIONS = 4, 20
 TINY = {
     "image_size": 64,
     "channel_base": 1024,
@@ -79,16 +79,21 @@ class StyleganSampling(ClassSampling):
         super().check_classes(known)
         require_classes("towards", self.towards or (), known)
 
+    def warnings(self) -> list[str]:
+        is_idle = self.towards and not self.interpolation
+        return ["`towards` changes no sample while `interpolation` is 0."] if is_idle else []
+
 
 class Stylegan(Generator):
-    sampling, needs = StyleganSampling, None
+    sampling, needs, uses_validation = StyleganSampling, None, False
+    pixels_in_a_pass: ClassVar[int] = 32 * 256**2
     outside_key = Generator.outside_key | {"micro_batch"}
     architecture = ("image_size", "channel_base", "max_width", "latent_size", "mapping_layers", "style_split")
 
     steps: PositiveInt = 80_000
     batch: Annotated[int, Field(ge=2)] = 64
     micro_batch: PositiveInt | None = None
-    """The most images in one pass on one worker. Gradients add up over the passes. The default falls with size."""
+    """The most generated images in one pass on one worker. The default falls with their size."""
     channel_base: Annotated[int, Field(ge=64)] | None = None
     """A layer's width is this over its resolution. The default is 16384 up to 256 px, and 32768 above."""
     max_width: PositiveInt = 512
@@ -126,6 +131,11 @@ class Stylegan(Generator):
             raise ValueError(f"`image_size` must be a power of two, not {self.image_size}. Give this model its own.")
         if self.width_at(self.image_size) < 1:
             raise ValueError(f"`channel_base` leaves no channel at {self.image_size} px. Raise it.")
+        if self.deviation_group < 2:
+            raise ValueError(
+                "the discriminator compares images in groups of 4, or at least of 2. Make `batch` a multiple of "
+                "4 times `workers`, and `micro_batch` 4 or more."
+            )
         if self.guidance and not self.takes_classes:
             raise ValueError("`guidance` needs classes, and `condition` is none. Set one of them otherwise.")
         return self
@@ -140,9 +150,24 @@ class Stylegan(Generator):
 
     @property
     def images_in_a_pass(self) -> int:
-        """The largest equal cut of a worker's share that is small enough, in whole groups of four if there is one."""
-        share, most = self.batch // self.workers, self.micro_batch or max(4, PIXELS_IN_A_PASS // self.image_size**2)
-        return max((n for n in range(1, min(share, most) + 1) if share % n == 0), key=lambda n: (n % 4 == 0, n))
+        """The largest equal cut of a worker's share that is small enough, in whole groups if there is one."""
+        share = self.batch // self.workers
+        most = self.micro_batch or max(GROUP, self.pixels_in_a_pass // self.image_size**2)
+        return max((n for n in range(1, min(share, most) + 1) if share % n == 0), key=lambda n: (math.gcd(n, GROUP), n))
+
+    @property
+    def deviation_group(self) -> int:
+        """How many images the discriminator compares with each other."""
+        return math.gcd(self.images_in_a_pass, GROUP)
+
+    def identity(self) -> dict[str, Any]:
+        """Without the settings that have no effect, so that a grid trains no generator twice."""
+        has_clusters = self.condition in ("cluster", "centroid")
+        used = {"clusters": has_clusters, "vit": has_clusters or self.guidance, "guidance_after": self.guidance}
+        kept = {
+            key: value for key, value in super().identity().items() if (used | {"ada_images": self.ada}).get(key, 1)
+        }
+        return kept | {"deviation_group": self.deviation_group}
 
     @property
     def r1_weight(self) -> float:
@@ -208,6 +233,7 @@ class Stylegan2(Stylegan):
 
 
 class Stylegan3(Stylegan):
+    pixels_in_a_pass = 8 * 256**2  # it keeps every activation at twice the size
     presets: ClassVar[dict[str, dict[str, Any]]] = {"tiny": TINY | {"channel_base": 512, "max_width": 32}}
 
     mapping_layers: PositiveInt = 2

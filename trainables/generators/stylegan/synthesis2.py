@@ -4,8 +4,8 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from trainables.generators.stylegan.convolution import convolve
 from trainables.generators.stylegan.filters import BLUR, blur, resample, resampler
 from trainables.generators.stylegan.layers import GAIN, Style, ToRgb, activate, demodulation, in_precision, per_channel
 from trainables.generators.stylegan.settings import Stylegan
@@ -24,9 +24,9 @@ class Layer(nn.Module):
         styles, weight = self.style(w), self.weight.to(x.dtype)
         x = x * per_channel(styles, x)
         if self.doubles:
-            x = blur(F.conv_transpose2d(x, weight.transpose(0, 1), stride=2), padding=1)
+            x = blur(convolve(x, weight.transpose(0, 1), stride=2, transposed=True), padding=1)
         else:
-            x = F.conv2d(x, weight, padding=1)
+            x = convolve(x, weight, padding=1)
         scale = demodulation(self.weight, styles) * (GAIN * (4 if self.doubles else 1))
         x = (x * per_channel(scale, x)).add_(per_channel(GAIN * self.bias, x))
         return activate(x.add_((noise * (GAIN * self.noise_strength)).to(x.dtype).view(-1, 1, *x.shape[2:])))

@@ -25,14 +25,13 @@ from trainables.generators.stylegan.monitor import Monitor
 from trainables.generators.stylegan.sampling import StyleganPainter
 from trainables.generators.stylegan.settings import Stylegan, StyleganSampling
 from trainables.generators.stylegan.synthesis3 import Synthesis3
+from trainables.generators.stylegan.transfer import inherited
 from trainables.learner import Learner, adam, descend
 from trainables.randomness import Draws
 from trainables.run import Run
 
 PATH_INTERVAL, R1_INTERVAL = 4, 16
 PATH_DECAY, MAGNITUDE_HALF_LIFE, LARGEST_GRADIENT = 0.01, 20_000, 1e5
-CONDITIONED = ("conditions.", ".embedding.", ".entry.", ".head.", ".projection.")
-"""The weights whose shapes follow from the conditions."""
 
 Terms = dict[str, Tensor]
 
@@ -59,6 +58,12 @@ def _finite(parameters: list[Tensor]) -> None:
     for parameter in parameters:
         assert parameter.grad is not None
         parameter.grad.nan_to_num_(0, LARGEST_GRADIENT, -LARGEST_GRADIENT)
+
+
+def _follow(running: Tensor, latest: Tensor, share: float) -> None:
+    """Move a running mean towards the workers' latest, unless that is not finite."""
+    latest = average(latest)
+    running.lerp_(latest.where(latest.isfinite(), running), share)
 
 
 class StyleganLearner(Learner):
@@ -174,7 +179,7 @@ class StyleganLearner(Learner):
             return {"path_penalty": (lengths - target).square().mean(), "path_length": lengths.mean()}
 
         means = self._phase("generator", {"path_penalty": self.path_weight * PATH_INTERVAL}, terms)
-        target.lerp_(average(means["path_length"]), PATH_DECAY)
+        _follow(target, means["path_length"], PATH_DECAY)
         return means
 
     def _train_discriminator(self, real: Tensor, conditions: Tensor, draws: Draws) -> Terms:
@@ -192,8 +197,8 @@ class StyleganLearner(Learner):
 
         means = self._phase("discriminator", {"discriminator": 1}, terms)
         if isinstance(synthesis, Synthesis3):
-            latest = average(torch.stack(measured).view(-1, len(synthesis.mean_squares)).mean(0))
-            synthesis.mean_squares.lerp_(latest, 1 - 0.5 ** (self.settings.batch / MAGNITUDE_HALF_LIFE))
+            latest = torch.stack(measured).view(-1, len(synthesis.mean_squares)).mean(0)
+            _follow(synthesis.mean_squares, latest, 1 - 0.5 ** (self.settings.batch / MAGNITUDE_HALF_LIFE))
         return means
 
     def _penalise_gradients(self, real: Tensor, conditions: Tensor, draws: Draws) -> Terms:
@@ -212,7 +217,7 @@ class StyleganLearner(Learner):
             self.average.get_buffer("synthesis.mean_squares").copy_(self.generator.synthesis.mean_squares)
 
     def _adapt(self, step: int, real_sign: Tensor) -> Tensor:
-        signs = self.running.get_buffer("real_signs").add_(average(real_sign))
+        signs = self.running.get_buffer("real_signs").add_(average(real_sign).nan_to_num())
         if (step + 1) % self.control.INTERVAL == 0:
             self.control.update(signs.item() / self.control.INTERVAL)
             signs.zero_()
@@ -221,18 +226,11 @@ class StyleganLearner(Learner):
     def validate(self) -> dict[str, float]:
         return self.monitor.distances()
 
-    def picture(self) -> np.ndarray:
+    def samples(self) -> np.ndarray:
         return self.monitor.grid()
 
     def start_from(self, weights: bytes) -> None:
-        """The layers that read the condition start afresh where their shapes differ."""
-        own, earlier = self.product.state_dict(), safetensors.torch.load(weights)
-        for key in (key for key in own if not key.startswith("conditions.")):
-            if not any(part in key for part in CONDITIONED) or (
-                key in earlier and earlier[key].shape == own[key].shape
-            ):
-                own[key] = earlier[key]
-        self.product.load_state_dict(own)
+        self.product.load_state_dict(inherited(self.product.state_dict(), safetensors.torch.load(weights)))
         self.generator.load_state_dict(self.average.state_dict())
 
     def warnings(self) -> list[str]:

@@ -86,6 +86,8 @@ def starting_network(settings: Yolo, borrowed: bytes | None) -> tuple[Any, Archi
     weights = safetensors.torch.load(borrowed) if borrowed else {}
     architecture = as_json(weights["architecture"]) if borrowed else named_architecture(settings.network)
     network = detector(architecture, len(settings.class_names))
+    if settings.image_size % (stride := int(network.stride.max())):
+        raise UserError(f"{settings.network} needs an `image_size` that is a multiple of {stride}. Change it.")
     own = network.state_dict()
     network.load_state_dict(own | {k: v for k, v in weights.items() if k in own and v.shape == own[k].shape})
     return network, architecture

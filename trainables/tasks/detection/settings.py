@@ -52,8 +52,8 @@ class Yolo(Detection):
         return Loan(self.network, is_file) if is_file or self.pretrained else None
 
     def identity(self) -> dict[str, Any]:
-        """A loan counts by its content, as an input of the trial."""
-        return {key: value for key, value in super().identity().items() if key != "network" or not self.loan}
+        """A file counts by its content, as an input of the trial, and not by its folder."""
+        return super().identity() | {"network": Path(self.network).name}
 
     def threshold(self, weights: bytes) -> float:
         return float(safetensors.numpy.load(weights)["threshold"])
@@ -62,7 +62,7 @@ class Yolo(Detection):
         from trainables.tasks.detection import networks
 
         if not (self.loan and self.loan.is_file):
-            networks.detector(networks.named_architecture(self.network), classes=1)
+            networks.starting_network(self, None)
             if self.pretrained:
                 networks.downloaded(self.network)
 
