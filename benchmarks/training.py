@@ -30,6 +30,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "unetpp": {"steps": 300},
     "smp": {"steps": 300, "pretrained": False},
     **{name: {"steps": 150, "pretrained": False} for name in ("pranet", "polyp_pvt", "cascade")},
+    "classifier": {"steps": 300, "pretrained": False, "classes": ["flat", "round"]},
     "yolo": {"steps": 300, "image_size": 512, "pretrained": False, "augment": "classical", "cpus": os.cpu_count()},
 }
 

@@ -34,6 +34,8 @@ def _flat(settings: Mapping[str, Any]) -> dict[str, str]:
 def _arm_parameters(setting: Setting, arm: Arm, cell: Cell) -> dict[str, str]:
     generators = [each.generator.name for each in arm.additions if isinstance(each, GeneratedSet)]
     stated = arm.mixture.ratio if arm.mixture.count is None else arm.mixture.count / cell.real.count
+    if arm.mixture.use == "balance":
+        stated = cell.added[0].count / cell.real.count
     ratio = (1 if stated is None else stated) if cell.added else 0
     return {
         "setting": setting.name or "-",

@@ -83,7 +83,13 @@ class Models:
                 self._document.fail((*place, key), str(UnknownKey(key, [*others, *fields])))
         replaced = {"steps", "epochs"} if {"steps", "epochs"} & own.keys() else set()
         if kind.needs != registry.find(str(shared.get("model", name)).lower(), registry.TASKS).needs:
-            replaced |= {"learning_rate", "schedule", "batch"}  # a detector's recipe does not suit a segmenter
+            replaced |= {
+                "learning_rate",
+                "schedule",
+                "batch",
+                "network",
+                "classes",
+            }  # a detector's recipe does not suit a segmenter
             parts = [str(part).lower() for part in listed(shared.get("augment", "flips"))]
             shared = shared | {"augment": [part for part in parts if part in ("classical", *kind.augmentations)]}
         entry = {k: v for k, v in shared.items() if k in fields and k not in replaced} | own
@@ -105,4 +111,4 @@ class Models:
             require(self._document, [own], real_only, "arm that trains on real images alone", place)
             own = picked(self._outline.arms[own], Mixture.model_fields)[1]
         task = None if self._outline.task is None else self.task(own, place)
-        return Annotator(task, f"{task.model} {origin}" if task else "", given.keep, given.no_polyp)
+        return Annotator(task, bool(entry), f"{task.model} {origin}" if task else "", given.keep, given.no_polyp)

@@ -72,7 +72,7 @@ class Mixture(Settings):
     """Images of each added set per real image. The default is 1."""
     count: Annotated[int, Field(ge=0, le=10_000_000)] | None = None
     """Images of each added set, in place of `ratio`."""
-    use: Annotated[Literal["mix", "pretrain", "only"], AnyCase] = "mix"
+    use: Annotated[Literal["mix", "pretrain", "only", "balance"], AnyCase] = "mix"
     pretrain_steps: PositiveInt | None = None
     """With `use: pretrain`, the steps, out of `steps`, spent on the added images. The default is half."""
     versus: Names | None = None
@@ -84,6 +84,10 @@ class Mixture(Settings):
             raise ValueError(f"`{min(needless)}` has no effect without `add`. Name the set to add.")
         if self.ratio is not None and self.count is not None:
             raise ValueError("give `ratio` or `count`, not both.")
+        if self.use == "balance" and (len(self.add) > 1 or {"ratio", "count"} & self.model_fields_set):
+            raise ValueError(
+                "`use: balance` works out how many images to add. Name one set, and no `ratio` or `count`."
+            )
         if self.pretrain_steps and self.use != "pretrain":
             raise ValueError("`pretrain_steps` has no effect without `use: pretrain`.")
         if len(set(self.add)) < len(self.add):

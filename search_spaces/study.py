@@ -31,6 +31,7 @@ class Annotator:
 
     task: Task | None
     """None in a study with no task."""
+    is_stated: bool
     description: str
     keep: Keep
     no_polyp: tuple[str, ...] | None

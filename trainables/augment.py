@@ -1,6 +1,6 @@
 """Augmentation of whole batches on the device.
 
-Pixels are N × 4 × S × S in [0, 1]: colour, then the mask, so that geometry moves both as one.
+Pixels are N × C × S × S in [0, 1]: colour, then any mask, so that geometry moves both as one.
 """
 
 import math
@@ -47,7 +47,7 @@ def warp(pixels: Tensor, angle: Tensor, zoom: Tensor, shift: Tensor) -> Tensor:
     matrix = torch.stack([cos, -sin, 2 * shift[:, 0], sin, cos, 2 * shift[:, 1]], dim=1).view(-1, 2, 3)
     grid = F.affine_grid(matrix, list(pixels.shape), align_corners=False)
     moved = F.grid_sample(pixels, grid, align_corners=False)
-    moved[:, 3].round_()
+    moved[:, 3:].round_()
     return moved
 
 

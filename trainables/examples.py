@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-Annotation = Literal["mask", "boxes"]
+Annotation = Literal["mask", "boxes", "label"]
 
 POLYP, NO_POLYP, UNLABELLED = "polyp", "no polyp", "unlabelled"
 """The classes of images that have no label of their own."""

@@ -35,3 +35,11 @@ class ImageNetInput(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.deviation
+
+
+def check_accepts(name: str, network: nn.Module, image_size: int) -> None:
+    try:
+        with torch.no_grad():
+            network.eval()(torch.zeros(1, 3, image_size, image_size))
+    except (RuntimeError, AssertionError) as error:
+        raise UserError(f"{name} cannot take {image_size} px: {error}\nChange the task's `image_size`.") from error

@@ -17,6 +17,7 @@ TASKS = {
     "polyp_pvt": "trainables.tasks.segmentation.settings:PolypPvt",
     "cascade": "trainables.tasks.segmentation.settings:Cascade",
     "yolo": "trainables.tasks.detection.settings:Yolo",
+    "classifier": "trainables.tasks.classification.settings:Classifier",
 }
 
 

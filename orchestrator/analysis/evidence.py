@@ -4,12 +4,19 @@ import numpy as np
 import pandas as pd
 
 from infra import shards
+from orchestrator.datasets.classes import classes_of
 from orchestrator.plan import Cell, Plan
 from orchestrator.stages.scores import RECORDS
+from trainables.metrics import classes
 from trainables.metrics.boxes import Matches
 from trainables.metrics.masks import per_image
 
 MOST_JACKKNIFE_BLOCKS = 100
+
+
+def class_records(records: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """A classifier's probabilities, and the true classes."""
+    return np.stack(list(records["probabilities"])), records["true"].to_numpy()
 
 
 class Evidence:
@@ -36,10 +43,12 @@ class Evidence:
 
     def applies(self, cell: Cell, test: str) -> bool:
         """Whether the test set can give the main score. It is known before any training."""
+        if cell.arm.task.needs == "label":
+            return classes_of(self.rows(cell, test)).nunique() > 1
         return cell.arm.task.needs == "mask" or any(map(len, self.rows(cell, test)["boxes"]))
 
     def contributions(self, cell: Cell, test: str) -> tuple[np.ndarray, np.ndarray]:
-        """Values whose mean is the main score, and the group of each. AP is no such mean, so it is jackknifed."""
+        """Values whose mean is the main score, and the group of each. For AP and AUC, those of a jackknife."""
         key = cell.scores[test].key, id(cell.catalogue)
         if key not in self._contributions:
             records, groups = self.records(cell, test), self.rows(cell, test)["unit"].to_numpy(str)
@@ -47,6 +56,9 @@ class Evidence:
                 self._contributions[key] = per_image(records)[cell.arm.task.main_metric], groups
             else:
                 blocks = np.unique(groups, return_inverse=True)[1] % MOST_JACKKNIFE_BLOCKS
-                values = Matches(records.to_dict("records")).jackknife(blocks)
+                if cell.arm.task.needs == "label":
+                    values = classes.jackknife(*class_records(records), blocks)
+                else:
+                    values = Matches(records.to_dict("records")).jackknife(blocks)
                 self._contributions[key] = values, np.arange(len(values))
         return self._contributions[key]

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-METRIC_NAMES = {"dice": "Dice", "iou": "IoU", "map50": "mAP50"}
+METRIC_NAMES = {"dice": "Dice", "iou": "IoU", "map50": "mAP50", "auc": "AUC"}
 
 
 def metric_names(table: pd.DataFrame) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from infra import shards
 from infra.records import Record, digest
 from orchestrator.datasets import fingerprints, leaks, splitting
+from orchestrator.datasets.classes import classes_of
 from orchestrator.datasets.colours import colour_matched
 from orchestrator.datasets.columns import user_columns, where
 from orchestrator.datasets.importing import Importer
@@ -17,17 +18,20 @@ from orchestrator.watching import Watcher
 from search_spaces.datasets import Dataset, View
 from search_spaces.study import BroughtSet, Setting
 from trainables.errors import UserError
-from trainables.examples import Annotation
+from trainables.examples import UNLABELLED, Annotation
 
 PART_NAMES = {"train": "training", "val": "validation", "test": "test"}
 LACKS = {
     "mask": ("masks", "Use data with masks or outlines, or a detector such as `model: yolo`."),
+    "label": ("labels", "Give its images a `label` column, or a folder for each class."),
     "boxes": ("boxes", "Use data with boxes or masks."),
 }
 
 
 def having(rows: pd.DataFrame, needs: Annotation | None) -> pd.Series:
-    """Which rows have it. Every mask has its boxes too."""
+    """Which rows have it. Every mask has its boxes too, and every annotated image a class."""
+    if needs == "label":
+        return classes_of(rows) != UNLABELLED
     return rows[{"mask": "polyp_share", "boxes": "boxes", None: "id"}[needs]].notna()
 
 

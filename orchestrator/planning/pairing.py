@@ -1,6 +1,6 @@
 """Whether generators, annotators, tasks and their data fit together. What cannot work is refused here."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import pandas as pd
 
 from infra import shards
 from infra.records import Records
-from orchestrator.datasets.classes import boxes_of, polyp_shares
+from orchestrator.datasets.classes import boxes_of, classes_of, polyp_shares
 from orchestrator.datasets.problems import examples
 from orchestrator.stages.generator import GeneratorStage
 from orchestrator.stages.part import Part
@@ -21,14 +21,16 @@ from trainables.examples import NO_POLYP, POLYP, UNLABELLED
 from trainables.generators.settings import ClassSampling, require_classes
 from trainables.tasks.settings import Task
 
+ANNOTATIONS = {"mask": "masks", "boxes": "boxes", "label": "classes"}
 MOST_CLASSES = 200
 CLEAR = 0.5
 """A class has no polyp if a smaller share of its annotated images has one."""
 
 
 class Contents(NamedTuple):
+    counts: pd.Series
     polyp_shares: pd.Series
-    """By the class of the image."""
+    """Both by the class of the image."""
     lesions: set[str]
     """The classes of the boxes."""
 
@@ -42,11 +44,11 @@ def _about(name: str) -> Iterator[None]:
 
 
 def check_annotator(arm: Arm, addition: Addition) -> None:
-    annotator = addition.annotator.task
-    if annotator and arm.task.needs == "mask" and annotator.needs != "mask":
+    annotator, needs = addition.annotator.task, arm.task.needs
+    if annotator and annotator.needs != needs and (annotator.needs, needs) != ("mask", "boxes"):
         raise UserError(
-            f"arms.{arm.name}: {arm.task.model} needs masks, and {annotator.model}, the annotator of {addition.name}, "
-            "gives only boxes. Make `annotator` a segmenter."
+            f"arms.{arm.name}: {arm.task.model} needs {ANNOTATIONS[needs]}, and {annotator.model}, the annotator of "
+            f"{addition.name}, gives only {ANNOTATIONS[annotator.needs]}. Name an `annotator` that gives them."
         )
 
 
@@ -56,7 +58,8 @@ class Pairing:
         def contents(folder: str) -> Contents:
             listing = shards.read_listing(records[folder])
             annotated = listing.dropna(subset="boxes").to_dict("records")
-            return Contents(polyp_shares(listing), {str(name) for row in annotated for name in boxes_of(row).classes})
+            lesions = {str(name) for row in annotated for name in boxes_of(row).classes}
+            return Contents(classes_of(listing).value_counts().sort_index(), polyp_shares(listing), lesions)
 
         self._contents = contents
 
@@ -66,7 +69,7 @@ class Pairing:
         if not isinstance(sampling, ClassSampling):
             return {None: 1}
         for each in generator.lineage:
-            known = list(self._contents(each.train.folder).polyp_shares.index)
+            known = self.classes(each.train)
             with _about(f"generators.{each.name}"):
                 each.model.check_classes(known)
                 if each.model.takes_classes and len(known) > MOST_CLASSES:
@@ -83,16 +86,38 @@ class Pairing:
         shares = sampling.classes or dict.fromkeys(with_polyp or found.index, 1)
         return {name: float(share) for name, share in sorted(shares.items()) if share}
 
-    def no_polyp(self, addition: Addition, source: Stream | Part) -> tuple[str, ...]:
-        """The classes whose images the annotator must find clear."""
+    def classes(self, part: Part) -> tuple[str, ...]:
+        return tuple(self._contents(part.folder).counts.index)
+
+    def deficits(self, arm: Arm, addition: Addition, real: Part, stream: Stream | None) -> dict[str | None, int]:
+        """How many images each class lacks to equal the largest."""
+        where = f"arms.{arm.name}: `use: balance`"
+        if not (stream and isinstance(stream.sampling, ClassSampling) and stream.generator.model.takes_classes):
+            raise UserError(f"{where} needs a generator that takes a class, and {addition.name} has none.")
+        counts, named = self._contents(real.folder).counts, stream.sampling.classes
+        lacking = {
+            name: int(counts.max() - count) for name, count in counts.items() if named is None or named.get(name)
+        }
+        if not (deficits := {name: count for name, count in lacking.items() if count}):
+            raise UserError(
+                f"{where} has nothing to fill: {real.name} has {examples(f'{n} {c}' for c, n in counts.items())}."
+            )
+        if unknown := deficits.keys() - set(self.classes(stream.generator.train)):
+            raise UserError(
+                f"{where} needs images of {examples(sorted(unknown))}, which {stream.generator.name} never saw."
+            )
+        return deficits
+
+    def no_polyp(self, addition: Addition, source: Stream | Part, drawn: Collection[str | None]) -> tuple[str, ...]:
+        """The classes whose images the annotator must find clear, among those `drawn` from a stream."""
         part = source.generator.train if isinstance(source, Stream) else source
         found, stated = self._contents(part.folder).polyp_shares, addition.annotator.no_polyp
         with _about(addition.name):
             require_classes("no_polyp", stated or (), list(found.index))
         clear = {*(stated or ()), *found.index[found < CLEAR]}
-        if isinstance(source, Stream) and None in source.shares:
+        if isinstance(source, Stream) and None in drawn:
             return (UNLABELLED,) if clear >= set(found.index) else ()
-        used = source.shares if isinstance(source, Stream) else found.index
+        used = drawn if isinstance(source, Stream) else found.index
         unknown = [name for name in used if pd.isna(found[name]) and name not in (UNLABELLED, POLYP, NO_POLYP)]
         if unknown and stated is None:
             raise UserError(
@@ -102,33 +127,33 @@ class Pairing:
             )
         return tuple(sorted({NO_POLYP, *clear} & set(used)))
 
-    def check_lesions(self, name: str, task: Task, parts: Iterable[Part]) -> None:
-        for part in parts if task.told_apart else ():
-            self._refuse_other_classes(name, task, part.name, self._contents(part.folder).lesions)
-
-    def check_training(self, name: str, task: Task, sets: Sequence[Part | Selection], validation: Part) -> None:
-        if task.needs == "boxes" and not self._contents(validation.folder).lesions:
+    def check_validation(self, name: str, task: Task, validation: Part) -> None:
+        contents = self._contents(validation.folder)
+        if task.needs == "boxes" and not contents.lesions:
             raise UserError(f"{name}: {validation.name} has no polyp, so no checkpoint can be chosen. Enlarge it.")
-        self.check_lesions(name, task, [validation, *(each for each in sets if isinstance(each, Part))])
-        for each in sets:
-            if isinstance(each, Selection) and task.told_apart:
-                self._refuse_other_classes(name, task, each.name, self._lesions_to_come(each))
+        if task.needs == "label" and len(contents.counts) < 2:
+            raise UserError(
+                f"{name}: all of {validation.name} is of the class {contents.counts.index[0]}. Give the images a "
+                "`label` with two classes or more, and the data set `stratify: label`."
+            )
 
-    def _lesions_to_come(self, selection: Selection) -> set[str]:
-        source, teacher = selection.source, selection.teacher
-        if not teacher:
-            return {POLYP}
-        labels = source.shares if isinstance(source, Stream) else self._contents(source.folder).polyp_shares.index
+    def check_classes(self, name: str, task: Task, sets: Iterable[Part | Selection]) -> None:
+        """A task that tells classes apart must know every class that it meets."""
+        for each in sets if task.told_apart else ():
+            if others := sorted(self._classes_in(each, task) - set(task.told_apart)):
+                fix = "Use images that have these classes" if POLYP in others else "Rename them with `labels`"
+                raise UserError(
+                    f"{name} tells apart {', '.join(task.told_apart)}, but {each.name} has "
+                    f"{'images' if task.needs == 'label' else 'lesions'} of the class {examples(others, 8)}. "
+                    f"{fix}, or change the task's `classes` or `test_on`."
+                )
+
+    def _classes_in(self, images: Part | Selection, task: Task) -> set[str]:
+        if isinstance(images, Part):
+            return set(self.classes(images)) if task.needs == "label" else self._contents(images.folder).lesions
+        labels = images.quotas if isinstance(images.source, Stream) else self.classes(images.source)
+        if not (teacher := images.teacher):
+            return {label or POLYP for label in labels}
         guessed = teacher.trial.model.told_apart or (POLYP,)
         named = [label for label in labels if label not in teacher.no_polyp]
         return {name for label in named for name in (guessed if label in (None, UNLABELLED) else [str(label)])}
-
-    def _refuse_other_classes(self, name: str, task: Task, source: str, lesions: set[str]) -> None:
-        if others := sorted(lesions - set(task.told_apart)):
-            fix = (
-                "Use images that have these classes" if POLYP in others else "List them too, rename them with `labels`"
-            )
-            raise UserError(
-                f"{name} tells apart {', '.join(task.told_apart)}, but {source} has lesions of the class "
-                f"{examples(others, 8)}. {fix}, or remove `classes`."
-            )

@@ -1,6 +1,7 @@
 """The stages of one setting and seed."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,9 +23,10 @@ from orchestrator.stages.trial import Borrowed, Trial
 from orchestrator.watching import Watcher
 from search_spaces.study import Addition, Arm, BroughtSet, GeneratedSet, NamedGenerator, Setting, Study
 from trainables.errors import UserError
+from trainables.examples import UNLABELLED
 from trainables.generators.settings import MaskSampling
 from trainables.settings import Model
-from trainables.tasks.settings import Task
+from trainables.tasks.settings import Classification, Task
 
 ANNOTATOR_SEED = 0
 """Fixed, so that one more seed annotates nothing anew, and the annotator is a trial that the study has anyway."""
@@ -104,7 +106,7 @@ class _Replicate:
         real, validation = self._part(arm.task, "train"), self._part(arm.task, "val")
         ratio, use = 1 if arm.mixture.ratio is None else arm.mixture.ratio, arm.mixture.use
         count = round(ratio * real.count) if arm.mixture.count is None else arm.mixture.count
-        added = [each for addition in arm.additions if count for each in self._added(arm, addition, count)]
+        added = [each for addition in arm.additions if count for each in self._added(arm, addition, real, count)]
         if not count and arm.additions and (use == "only" or arm.mixture.ratio):
             raise UserError(f"arms.{arm.name} would get no images to add. Raise its `ratio` or `count`.")
 
@@ -120,7 +122,7 @@ class _Replicate:
             start = replace(trial, name=f"{name} pretraining", model=task.changed(steps=first), train=tuple(added))
             trial = replace(trial, model=task.changed(steps=task.steps - first), train=(real,), start=start)
         tests = self._tests(arm, validation)
-        self._pairing.check_lesions(f"arms.{arm.name}", arm.task, tests.values())
+        self._pairing.check_classes(f"arms.{arm.name}", trial.model, tests.values())
         scores = {test: Scores(f"{name} on {test}", trial, part) for test, part in tests.items()}
         return Cell(self._setting, arm, self._seed, self._fold, self._data, real, added, trial, scores)
 
@@ -128,7 +130,10 @@ class _Replicate:
         batches = math.ceil((task.epochs or 0) * sum(each.count for each in sets) / task.batch)
         steps = batches * task.steps_for_a_batch or task.steps
         validation = self._part(task, "val")
-        self._pairing.check_training(name, task, sets, validation)
+        if isinstance(task, Classification) and not task.classes:
+            task = task.changed(classes=self._pairing.classes(self._part(task, "train")))
+        self._pairing.check_validation(name, task, validation)
+        self._pairing.check_classes(name, task, [validation, *sets])
         return Trial(name, task.changed(**_counted(task, steps)), seed, tuple(sets), validation, None, self._loan(task))
 
     def _loan(self, task: Task) -> Borrowed | None:
@@ -143,12 +148,17 @@ class _Replicate:
             self._plan.records.refresh(borrowed.folder)
         return borrowed
 
-    def _added(self, arm: Arm, addition: Addition, count: int) -> list[Part | Selection]:
-        if isinstance(addition, GeneratedSet):
-            stream = self._stream(addition)
-            self._plan.notes += [f"{addition.name}: {text}" for text in addition.sampling.warnings()]
-            teacher = None if stream.masks else self._teacher(arm, addition, stream)
-            return [Selection(f"{stream.name} ×{count}", stream, count, teacher)]
+    def _added(self, arm: Arm, addition: Addition, real: Part, count: int) -> list[Part | Selection]:
+        stream = self._stream(addition) if isinstance(addition, GeneratedSet) else None
+        deficits = self._pairing.deficits(arm, addition, real, stream) if arm.mixture.use == "balance" else None
+        if stream:
+            quotas = deficits or stream.quotas(count)
+            # A generator's class is taken on trust, unless the set names an annotator to check it.
+            has_label = not {None, UNLABELLED} & quotas.keys() and not addition.annotator.is_stated
+            is_ready = has_label if arm.task.needs == "label" else stream.masks is not None
+            teacher = None if is_ready else self._teacher(arm, addition, stream, quotas)
+            self._plan.notes += [f"{addition.name}: {text}" for text in stream.sampling.warnings()]
+            return [Selection(f"{stream.name} ×{sum(quotas.values())}", stream, quotas, teacher)]
         ready, bare = self._data.offered(addition.name, arm.task.needs, count)
         available, is_stated = (
             sum(each.count for each in (ready, bare) if each),
@@ -161,11 +171,16 @@ class _Replicate:
             self._plan.notes.append(f"{problem} It gets them all.")
         sets: list[Part | Selection] = [ready] if ready else []
         if bare:
-            rest, teacher = min(bare.count, count - (ready.count if ready else 0)), self._teacher(arm, addition, bare)
-            sets.append(Selection(f"{self._name(addition.name, False)} ×{rest}", bare, rest, teacher, not is_stated))
+            rest, teacher = (
+                min(bare.count, count - (ready.count if ready else 0)),
+                self._teacher(arm, addition, bare, ()),
+            )
+            sets.append(
+                Selection(f"{self._name(addition.name, False)} ×{rest}", bare, {None: rest}, teacher, not is_stated)
+            )
         return sets
 
-    def _teacher(self, arm: Arm, addition: Addition, source: Stream | Part) -> Teacher:
+    def _teacher(self, arm: Arm, addition: Addition, source: Stream | Part, drawn: Collection[str | None]) -> Teacher:
         task, keep = addition.annotator.task, addition.annotator.keep
         assert task
         pairing.check_annotator(arm, addition)
@@ -173,13 +188,8 @@ class _Replicate:
         name = self._name(f"annotator of {addition.name}", seeded)
         trial = self._trial(name, task, self._seed if seeded else ANNOTATOR_SEED, [self._part(task, "train")])
         confidence = task.confident if keep.confidence is None else keep.confidence
-        return Teacher(
-            addition.annotator.description,
-            trial,
-            confidence,
-            keep.consistency,
-            self._pairing.no_polyp(addition, source),
-        )
+        no_polyp = () if task.needs == "label" else self._pairing.no_polyp(addition, source, drawn)
+        return Teacher(addition.annotator.description, trial, confidence, keep.consistency, no_polyp)
 
     def _tests(self, arm: Arm, validation: Part) -> dict[str, Part]:
         if self._plan.validation_only:

@@ -15,6 +15,8 @@ from trainables.metrics.sizes import SIZES
 DETAILS = {
     "iou": "IoU",
     "map50_95": "mAP50-95",
+    "average_precision": "Average precision",
+    "accuracy": "Accuracy",
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
@@ -24,7 +26,7 @@ PARTS = {"train": "Training", "val": "Validation", "test": "Test", "dropped": "D
 
 
 def report_content(
-    plan: Plan, results: pd.DataFrame, comparisons: pd.DataFrame, slices: pd.DataFrame, curves: pd.DataFrame
+    plan: Plan, results: pd.DataFrame, comparisons: pd.DataFrame, details: dict[str, pd.DataFrame]
 ) -> dict[str, Any]:
     from orchestrator.report import figures  # matplotlib is slow to load
 
@@ -35,10 +37,12 @@ def report_content(
         "comparisons": [row | {"sentence": verdicts.sentence(row)} for row in comparisons.to_dict("records")],
         "differences": figures.differences(comparisons) if len(comparisons) else None,
         "seeds": figures.seeds(main) if len(main) else None,
-        "curves": figures.precision_and_recall(curves) if len(curves) else None,
+        "curves": figures.precision_and_recall(details["curves"]) if len(details["curves"]) else None,
         "arms": _by_arm(main, main["test_set"], _with_spread) if len(main) else None,
         "details": {
-            test: list(_details(own, slices[slices["test_set"] == test]))
+            test: list(
+                _details(own, *(details[name][details[name]["test_set"] == test] for name in ("slices", "confusion")))
+            )
             for test, own in results.groupby("test_set", sort=False)
         },
         "kept": _kept(plan),
@@ -61,7 +65,7 @@ def _by_arm(rows: pd.DataFrame, columns: pd.Series, shown: Any, title: str = "Ar
     return table.reindex(index=arms.unique(), columns=columns.unique()).rename_axis(title)
 
 
-def _details(results: pd.DataFrame, slices: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _details(results: pd.DataFrame, slices: pd.DataFrame, confusion: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """Of the user's columns only the label is shown, since others may name patients."""
     if len(known := results[results["metric"].isin(DETAILS)]):
         yield _by_arm(known, known["metric"].map(DETAILS), _mean)
@@ -73,6 +77,9 @@ def _details(results: pd.DataFrame, slices: pd.DataFrame) -> Iterator[pd.DataFra
         )
         counts = own.groupby("slice")["count"].transform("mean").round().astype(int).astype(str)
         yield _by_arm(own, own["slice"] + " (" + counts + ")", _mean, f"{str(metric).capitalize()} by {column}")
+    if len(confusion):
+        pairs = confusion["true"] + " → " + confusion["predicted"]
+        yield _by_arm(confusion, pairs, lambda counts: f"{counts.mean():.1f}", "Images, true → predicted")
 
 
 def _kept(plan: Plan) -> pd.DataFrame:

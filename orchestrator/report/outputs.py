@@ -61,12 +61,12 @@ def gather(plan: Plan, failures: Mapping[Stage, str]) -> Outputs:
 
 
 def write_outputs(plan: Plan, outputs: Outputs) -> None:
-    shown, (sliced, curves) = samples.samples(plan), slices.slices_and_curves(plan)
+    shown, details = samples.samples(plan), slices.details(plan)
     for each in shown:
         if not each.is_private:
             outputs.sheets[each.stage.key] = f"{plan.folder}/samples/{each.stage.key[:8]}.png"
             plan.store.write(outputs.sheets[each.stage.key], each.sheet)
-    content = report_content(plan, outputs.results, outputs.comparisons, sliced, curves) | {
+    content = report_content(plan, outputs.results, outputs.comparisons, details) | {
         "caveats": list(map(without_names, outputs.caveats)),
         # Other errors may quote paths and addresses.
         "failures": {s: why if why.startswith("ModelError") else "see run.log" for s, why in outputs.failures.items()},
@@ -75,12 +75,12 @@ def write_outputs(plan: Plan, outputs: Outputs) -> None:
         "results.csv": to_csv(outputs.results),
         "comparisons.csv": to_csv(outputs.comparisons),
         "report.html": _page("report.html", plan=plan, samples=shown, outputs=outputs, **content),
-    } | ({"curves.csv": to_csv(curves)} if len(curves) else {})
+    } | {f"{name}.csv": to_csv(details[name]) for name in ("curves", "confusion") if len(details[name])}
     for name, file in files.items():
         plan.store.write(f"{plan.folder}/{name}", file)
         outputs.shareable[f"{plan.folder}/{name}"] = digest(file)
 
-    plan.store.write(f"{plan.folder}/slices.csv", to_csv(sliced))  # not shareable: it quotes the user's columns
+    plan.store.write(f"{plan.folder}/slices.csv", to_csv(details["slices"]))  # private: it quotes the user's columns
     parts = {part.key: part for stream in plan.streams.values() for part in stream.real_parts}.values()
     listings = {part.name: shards.read_listing(plan.records[part.folder])[: samples.SHOWN] for part in parts}
     real = {name: sample_sheet([shards.read_rows(plan.store, listing)]) for name, listing in listings.items()}

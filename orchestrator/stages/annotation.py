@@ -1,4 +1,4 @@
-"""Masks or boxes for images that have none, from a trial on real images. What it is unsure of is left out."""
+"""Masks, boxes or classes for images that have none, from a trial on real images. What it is unsure of is left out."""
 
 from __future__ import annotations
 
@@ -85,29 +85,38 @@ class Annotation(Stage):
         results = [self._annotated(*each) for each in zip(given, classes_of(listing), findings, strict=True)]
         kept = [row for row in results if row]
         shards.write_listing(job.attempt, [shards.write_shard(job.attempt, 0, kept)])
-        scores = pd.DataFrame(findings).drop(columns="outline")
+        scores = pd.DataFrame(findings).drop(columns="answer")
         shards.write_table(job.attempt, FINDINGS, scores.assign(id=[*listing["id"]], kept=[*map(bool, results)]))
         return {"images": len(kept), "drawn": job.record(self.source).facts.get("drawn", len(given))}
 
     def _annotated(self, row: Row, label: str, finding: Finding) -> Row | None:
-        teacher, size = self.teacher, (row["width"], row["height"])
-        has_polyp = label not in teacher.no_polyp if row["boxes"] is None else bool(row["boxes"])
+        teacher = self.teacher
         is_sure = finding.confidence >= teacher.confidence and finding.consistency >= teacher.consistency
-        if not (is_sure if has_polyp else finding.is_clear):
-            return None
-        if isinstance(finding.outline, Boxes):
-            placed = zip(finding.outline.corners * (size * 2), finding.outline.classes, strict=True)
-            mask, boxes = None, [masks.box(x0, y0, x1, y1, str(name)) for (x0, y0, x1, y1), name in placed]
+        has_polyp = label not in teacher.no_polyp if row["boxes"] is None else bool(row["boxes"])
+        columns: Row | None
+        if isinstance(finding.answer, str):
+            columns = {"label": finding.answer} if is_sure and row["label"] in (None, finding.answer) else None
+        elif has_polyp:
+            mask, boxes = _lesions(row, finding.answer)
+            columns = rows.annotation_columns(mask, boxes) if is_sure and boxes else None
         else:
-            mask, boxes, _ = masks.clean(at_size(finding.outline, size).view(np.uint8))
-        if row["boxes"]:  # somebody drew these, so the mask must fit them
-            fits = agreement(boxes_of(row).corners, boxes_of(row | {"boxes": boxes}).corners) >= IOUS[0]
-            boxes = row["boxes"] if fits else []
-        elif row["label"]:  # the class that was asked for counts for more than the annotator's guess
-            boxes = [box | {"label": row["label"]} for box in boxes]
-        if has_polyp and not boxes:
-            return None
+            columns = rows.annotation_columns(*_lesions(row, finding.answer)) if finding.is_clear else None
         scores = {"annotator": teacher.trial.key, "confidence": finding.confidence, "consistency": finding.consistency}
         notes = {"metadata": MODEL_LABELLED, "provenance": scores}
         noted = {column: json.dumps(json.loads(row[column]) | more) for column, more in notes.items()}
-        return rows.with_digest(row | rows.annotation_columns(mask, boxes) | noted)
+        return columns and rows.with_digest(row | columns | noted)
+
+
+def _lesions(row: Row, found: np.ndarray | Boxes) -> tuple[np.ndarray | None, list[masks.Box]]:
+    """The mask, if the annotator gives one, and the boxes, at the image's own size."""
+    size = row["width"], row["height"]
+    if isinstance(found, Boxes):
+        placed = zip(found.corners * (size * 2), found.classes, strict=True)
+        mask, boxes = None, [masks.box(x0, y0, x1, y1, str(name)) for (x0, y0, x1, y1), name in placed]
+    else:
+        mask, boxes, _ = masks.clean(at_size(found, size).view(np.uint8))
+    if row["boxes"]:  # somebody drew these, so the mask must fit them
+        fits = agreement(boxes_of(row).corners, boxes_of(row | {"boxes": boxes}).corners) >= IOUS[0]
+        return mask, row["boxes"] if fits else []
+    # The class that was asked for counts for more than the annotator's guess.
+    return mask, [box | {"label": row["label"] or box["label"]} for box in boxes]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from infra import shards
@@ -12,9 +13,10 @@ from orchestrator.stages.job import WEIGHTS, Job
 from orchestrator.stages.part import Part
 from orchestrator.stages.stage import Stage
 from orchestrator.stages.trial import Trial
+from trainables.metrics import classes
 from trainables.metrics.boxes import Matches, match
 from trainables.metrics.masks import count_pixels, summarise
-from trainables.tasks.settings import Detection
+from trainables.tasks.settings import Classification, Detection
 
 RECORDS = "records.parquet"
 
@@ -43,6 +45,10 @@ class Scores(Stage):
         if isinstance(model, Detection):
             records = [match(*pair) for pair in zip(predictions, model.truths(examples), strict=True)]
             metrics = Matches(records).summary(model.threshold(weights))
+        elif isinstance(model, Classification):
+            found, true = np.stack(list(predictions)), model.truths(examples)
+            records = [{"probabilities": each, "true": own} for each, own in zip(found, true, strict=True)]
+            metrics = classes.summarise(found, true, model.class_names)
         else:
             truths = (stored_mask(row["mask"]) for row in shards.read_rows(job.records.store, listing, ["mask"]))
             records = [count_pixels(*pair) for pair in zip(predictions, truths, strict=True)]

@@ -27,14 +27,15 @@ class Selection(Stage):
 
     source: Stream | Part
     """A stream, or stored images that a teacher annotates."""
-    count: int
+    quotas: dict[str | None, int]
+    """By class. None stands for all, where the source is not drawn by class."""
     teacher: Teacher | None = None
     may_fall_short: bool = False
     _pieces: dict[tuple[int, str | None], Stage] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    def quotas(self) -> dict[str | None, int]:
-        return self.source.quotas(self.count) if isinstance(self.source, Stream) else {None: self.count}
+    def count(self) -> int:
+        return sum(self.quotas.values())
 
     @property
     def settings(self) -> dict[str, Any]:

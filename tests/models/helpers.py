@@ -1,5 +1,5 @@
 from collections import ChainMap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -15,12 +15,24 @@ MODELS = registry.GENERATORS | registry.TASKS
 SEGMENTERS = [name for name in registry.TASKS if registry.find(name, MODELS).needs == "mask"]
 CPU = torch.device("cpu")
 STYLEGAN = {"channel_base": 256, "max_width": 16, "latent_size": 16, "fid_samples": 8, "ada_images": 100}
-SMALLER = {"stylegan2": STYLEGAN, "stylegan3": STYLEGAN | {"max_width": 4}, "yolo": {"warmup_steps": 4}}
+SMALLER = {
+    "stylegan2": STYLEGAN,
+    "stylegan3": STYLEGAN | {"max_width": 4},
+    "yolo": {"warmup_steps": 4},
+    "classifier": {"classes": ["round", "flat"]},
+}
 
 
 def examples(count=24, side=32, seed=0):
     frames = [draw_frame(np.random.default_rng([seed, number]), side) for number in range(count)]
     return annotated(*map(np.stack, zip(*frames, strict=True)))
+
+
+def coloured():
+    """64 frames in two plainly different classes: every fourth is blue."""
+    frames, is_blue = examples(64), np.arange(64) % 4 == 0
+    images = np.where(is_blue[:, None, None, None], frames.images[..., ::-1], frames.images)
+    return replace(frames, images=images, labels=np.where(is_blue, "blue", "red"))
 
 
 TRAIN, VALIDATION = examples(), examples(7, seed=1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from trainables.metrics.boxes import Detections
-from trainables.tasks.findings import of_boxes, of_masks
+from trainables.tasks.findings import of_boxes, of_classes, of_masks
 
 LEFT, MIRRORED, ELSEWHERE = [0.1, 0.2, 0.3, 0.6], [0.7, 0.2, 0.9, 0.6], [0.4, 0.7, 0.6, 0.9]
 
@@ -32,3 +32,7 @@ def test_masks_are_judged_by_their_mean_probability_and_their_overlap():
     assert of_masks(plain, np.array([[0.1, 0.1, 0.1, 0.7]]))[1:] == pytest.approx((0.8, 0.5, False))
     assert of_masks(plain, nothing)[1:] == (0, 0, False)
     assert of_masks(nothing, nothing).is_clear
+
+
+def test_a_class_is_judged_by_its_mean_probability_and_by_whether_both_looks_name_it():
+    assert of_classes(np.array([0.1, 0.9]), np.array([0.6, 0.4]), ["flat", "round"]) == ("round", 0.65, 0, False)

@@ -10,7 +10,7 @@ import scipy.linalg
 import torch
 from sklearn.metrics.pairwise import polynomial_kernel
 
-from tests.models.helpers import CPU, examples, learner, samples, tiny, train
+from tests.models.helpers import CPU, coloured, learner, samples, tiny, train
 from trainables.errors import ModelError
 from trainables.generators.stream import randoms
 from trainables.generators.stylegan import losses
@@ -19,13 +19,8 @@ from trainables.metrics.distributions import fid, kid
 from trainables.run import LocalRun
 from trainables.weights import serialise
 
-FRAMES = examples(64)
-IS_BLUE = np.arange(64) % 4 == 0
-COLOURED = replace(
-    FRAMES,
-    images=np.where(IS_BLUE[:, None, None, None], FRAMES.images[..., ::-1], FRAMES.images),
-    labels=np.where(IS_BLUE, "blue", "red"),
-)
+COLOURED = coloured()
+IS_BLUE = COLOURED.labels == "blue"
 MODEL = tiny("stylegan2", steps=300, batch=8, validate_every=60, fid_samples=64, ada=False)
 
 

@@ -117,6 +117,17 @@ def test_drawn_boxes_stay_and_a_mask_that_lies_elsewhere_is_not_kept():
     assert (fitting["boxes"], stored_mask(fitting["mask"]).sum(), elsewhere) == (drawn, 90, None)
 
 
+@pytest.mark.parametrize(
+    ("asked", "confidence", "label"),
+    [(None, 0.9, "flat"), ("flat", 0.9, "flat"), ("round", 0.9, None), (None, 0.7, None)],
+)
+def test_a_class_is_kept_if_it_is_sure_and_the_one_asked_for(asked, confidence, label):
+    row = rows.make_row("a", frame(1, 32, 32)[0], None, None, {"label": asked}, {})
+    stage = Annotation("", None, 0, Teacher("", SimpleNamespace(key="k"), 0.8, 0.7, ()))
+    kept = stage._annotated(row, "unlabelled", Finding("flat", confidence, 1, False))
+    assert (kept and kept["label"]) == label
+
+
 def test_a_grid_for_mlflow_hides_real_frames_however_they_are_turned(tmp_path):
     store, real, others = open_store(tmp_path), frame(0, 64, 64)[0], [frame(n, 64, 64)[0] for n in range(1, 9)]
     turned = [np.rot90(each, turns) for each in (real, real[::-1]) for turns in range(4)]

@@ -28,7 +28,9 @@ def test_every_key_is_documented(settings):
     assert [key for key in keys if not re.search(f"`{{?{key}[`:]", manual)] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/study-file.md", "docs/stylegan.md", "docs/detection.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/study-file.md", "docs/stylegan.md", "docs/detection.md", "docs/classification.md"]
+)
 def test_the_example_study_is_valid(page, tmp_path):
     example = re.search(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
     assert load_study(save(tmp_path / "study.yaml", example)).settings[0].pairs

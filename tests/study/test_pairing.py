@@ -151,6 +151,22 @@ def test_a_test_set_with_no_polyp_takes_no_share_of_the_error_rate(plan):
     assert [test for test, _ in _planned(study, Evidence(study))] == ["real"]
 
 
+def test_balancing_fills_each_class_up_to_the_largest_and_asks_no_annotator(plan):
+    study = plan("task.model=classifier", "arms.mixed.use=balance")
+    real = study.cells[0].catalogue.rows("real", "train")["label"].fillna("no polyp").value_counts()
+    (selection,) = study.selections
+    assert {count + selection.quotas.get(name, 0) for name, count in real.items()} == {real.max()}
+    assert (selection.teacher, study.cells[1].trial.model.classes) == (None, ("flat", "no polyp", "round"))
+
+
+@pytest.mark.parametrize(
+    "change", ["generators.gan.condition=none", "generators.gan.model=fcvgan", "synthetic.fakes.annotator=real"]
+)
+def test_a_classifier_labels_samples_that_have_no_class_or_checks_them_if_asked(plan, change):
+    study = plan("task.model=classifier", change)
+    assert study.selections[0].teacher.trial.key == study.cells[0].trial.key
+
+
 def test_a_network_file_counts_by_content_and_is_stored_by_planning(plan, tmp_path):
     text = "nc: 1\nbackbone: [[-1, 1, Conv, [{}, 3, 8]]]\nhead: [[[0], 1, Detect, [nc]]]"
 
@@ -178,6 +194,13 @@ def test_a_network_file_counts_by_content_and_is_stored_by_planning(plan, tmp_pa
         (["generators.gan.image_size=96"], None, "power of two"),
         (["generators.gan.init_from=gan"], None, "in a circle"),
         (["generators.first={model: stylegan2}", "generators.gan.init_from=first"], None, "cannot start from first"),
+        (["task.model=classifier", "synthetic.fakes.annotator={model: unetpp}"], None, "gives only masks"),
+        (["synthetic.fakes.annotator={model: classifier}"], None, "gives only classes"),
+        (["task.model=classifier", "task.classes=[flat, round]"], None, "has images of the class no polyp"),
+        (["task.model=classifier", "task.train_on=extra"], "bare", "extra has no labels"),
+        (["arms.mixed.use=balance", "generators.gan.model=fcvgan"], None, "needs a generator that takes a class"),
+        (["arms.mixed={add: fakes, use: balance, ratio: 2}"], None, "works out how many"),
+        (["arms.mixed.use=balance", "generators.gan.train_on=extra"], "bare", "`use: balance` needs images of flat"),
         (["generators.gan.batch=7"], None, "groups of 4"),
         (["arms.mixed.classes=[flat, round]"], None, "scores cannot be compared"),
         (["task.classes=[flat]"], None, "has lesions of the class round"),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainables.examples import Boxes
+from trainables.metrics.jackknife import pseudo_values
 from trainables.metrics.sizes import SIZES, size_names
 
 IOUS, RECALLS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
@@ -119,7 +120,7 @@ class Matches:
         return {name: float(value) for name, value in metrics.items()} | {"confidence": confidence}
 
     def jackknife(self, groups: np.ndarray) -> np.ndarray:
-        """Pseudo-values of mAP50 for the images' groups, numbered from 0. Their mean is mAP50.
+        """Pseudo-values of mAP50 for the images' groups, numbered from 0.
 
         They use the exact area under the curve: the grid of recalls would add jumps that are no sampling noise.
         """
@@ -130,8 +131,7 @@ class Matches:
             lesions = np.bincount(groups[self.true_images[self.true_classes == name]], minlength=count)
             for group in np.flatnonzero(lesions < lesions.sum()):
                 areas[group, column] = _best_precisions(hits[owners != group]).sum() / (lesions.sum() - lesions[group])
-        without = np.ma.masked_invalid(areas).mean(1).filled(np.nan)
-        return self.precisions().mean() + (count - 1) * (without.mean() - without)
+        return pseudo_values(self.precisions().mean(), np.ma.masked_invalid(areas).mean(1).filled(np.nan))
 
 
 def _best_precisions(hits: np.ndarray) -> np.ndarray:

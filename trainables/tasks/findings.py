@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 
 class Finding(NamedTuple):
-    outline: np.ndarray | Boxes
-    """A map of probabilities, or boxes."""
+    answer: np.ndarray | Boxes | str
+    """A map of probabilities, boxes, or a class."""
     confidence: float
     consistency: float
-    """The IoU between the two looks."""
+    """The IoU between the two looks, or whether they name one class."""
     is_clear: bool
     """Whether both looks found nothing."""
 
@@ -50,3 +50,8 @@ def of_boxes(plain: Detections, mirrored: Detections, threshold: float) -> Findi
         return Finding(boxes, 0.0, 0.0, len(first.scores) == len(second.scores))
     consistency = agreement(first.corners, second.corners[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0])
     return Finding(boxes, float(min(*first.scores, *second.scores)), consistency, False)
+
+
+def of_classes(plain: np.ndarray, mirrored: np.ndarray, names: Sequence[str]) -> Finding:
+    mean = (plain + mirrored) / 2
+    return Finding(names[mean.argmax()], float(mean.max()), float(plain.argmax() == mirrored.argmax()), False)

@@ -57,7 +57,7 @@ class Task(Model, ABC):
 
     @property
     def told_apart(self) -> tuple[str, ...]:
-        """The classes that it must know each lesion's of. Without any, all lesions are one."""
+        """The classes of its lesions or images. Without any, all are one."""
         return ()
 
     @property
@@ -79,7 +79,7 @@ class Task(Model, ABC):
 
     @abstractmethod
     def predict(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Any]:
-        """For each image in order: a map of probabilities if it needs masks, or else `Detections`."""
+        """For each image in order: a map of probabilities, `Detections`, or a probability for each class."""
 
     @abstractmethod
     def findings(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Finding]: ...
@@ -117,3 +117,30 @@ class Detection(Task):
 
         judged = partial(of_boxes, threshold=self.threshold(weights))
         return map(judged, *in_both_views(self, weights, examples, device))
+
+
+class Classification(Task):
+    """Any task that gives a whole frame a class."""
+
+    main_metric, needs, confident = "auc", "label", 0.8
+
+    classes: ClassNames | None = None
+    """The default is those of the real training images, which planning fills in."""
+
+    @property
+    def told_apart(self) -> tuple[str, ...]:
+        return self.classes or ()
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        assert self.classes
+        return self.classes
+
+    def truths(self, examples: Examples) -> np.ndarray:
+        assert examples.labels is not None
+        return np.array([self.class_names.index(label) for label in examples.labels])
+
+    def findings(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Finding]:
+        from trainables.tasks.findings import in_both_views, of_classes
+
+        return map(partial(of_classes, names=self.class_names), *in_both_views(self, weights, examples, device))

@@ -97,9 +97,9 @@ class Smp(Segmenter):
         return smp_network(self.architecture, self.encoder, self.pretrained and download)
 
     def preflight(self) -> None:
-        from trainables.tasks.segmentation.smp import check_accepts
+        from trainables.pretrained import check_accepts
 
-        check_accepts(self.network(download=True), self.image_size)
+        check_accepts(f"{self.architecture} on {self.encoder}", self.network(download=True), self.image_size)
 
 
 class OnBackbone(Segmenter):
@@ -126,7 +126,9 @@ class OnBackbone(Segmenter):
         return backbone(self.backbone, self.pretrained and download, **stochastic_depth)
 
     def preflight(self) -> None:
-        self.features(download=True)
+        from trainables.pretrained import check_accepts
+
+        check_accepts(self.backbone, self.network(download=True), self.image_size)
 
 
 class Pranet(OnBackbone):

@@ -1,7 +1,6 @@
 """Networks from segmentation-models-pytorch."""
 
 import segmentation_models_pytorch as smp
-import torch
 from torch import nn
 
 from trainables.errors import UserError, choices
@@ -17,14 +16,3 @@ def smp_network(architecture: str, encoder: str, pretrained: bool) -> nn.Module:
     weights = True if encoder.startswith("tu-") else "imagenet"  # a timm name says itself which weights
     with loading(f"{architecture} on the encoder '{encoder}'", otherwise="set `pretrained: false`"):
         return smp.create_model(architecture, encoder, encoder_weights=weights if pretrained else None)
-
-
-def check_accepts(network: nn.Module, image_size: int) -> None:
-    try:
-        with torch.no_grad():
-            network.eval()(torch.zeros(1, 3, image_size, image_size))
-    except (RuntimeError, AssertionError) as error:
-        raise UserError(
-            f"{type(network).__name__} with this encoder cannot take {image_size} px: {error}\n"
-            "Change the task's `image_size`."
-        ) from error
