@@ -5,7 +5,10 @@ Arguments after the folder of images choose among the models.
 
 import os
 import sys
+import tempfile
 import time
+from collections import ChainMap
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -27,6 +30,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "fcvgan": {"steps": 300, "perceptual": "none"},
     "stylegan2": {"steps": 200} | STYLEGAN,
     "stylegan3": {"steps": 100} | STYLEGAN,
+    "psdm": {"steps": 100, "language_model": "none", "warmup_steps": 10},
     "unetpp": {"steps": 300},
     "smp": {"steps": 300, "pretrained": False},
     **{name: {"steps": 150, "pretrained": False} for name in ("pranet", "polyp_pvt", "cascade")},
@@ -38,19 +42,17 @@ MODELS: dict[str, dict[str, Any]] = {
 def learner(model: Any, train: Examples, validation: Examples, run: LocalRun) -> Learner:
     if not isinstance(model, Generator):
         return model.learner([train], validation, 0, run, None)
-    built: Any = model.learner(train, validation, run, {})
+    prepared = [each.prepare(train, validation, run.device) for each in model.preparations().values()]
+    built: Any = model.learner(train, validation, run, dict(ChainMap(*prepared)))
     if model.model == "fcvgan":  # random VGG19 weights cost what the real ones do, and need no download
         built.perceptual = place(PerceptualLoss(feature_network("vgg19", pretrained=False)), run.device)
     return built
 
 
-def measure(name: str) -> None:
-    model = registry.find(name, registry.GENERATORS | registry.TASKS)(model=name, **MODELS[name])
-    model, data, run = (
-        model.changed(validate_every=model.steps // 2),
-        examples(300, model.image_size),
-        LocalRun(best_device()),
-    )
+def measure(name: str, **settings: Any) -> None:
+    model = registry.find(name, registry.GENERATORS | registry.TASKS)(model=name, **MODELS[name], **settings)
+    model = model.changed(validate_every=model.steps // 2)
+    data, run = examples(300, model.image_size), LocalRun(best_device())
     train, validation = data[: len(data) * 5 // 6], data[len(data) * 5 // 6 :]
     fit(lambda: learner(model, train, validation, run), model.changed(steps=WARM_UP), 0, LocalRun(run.device))
     trainee = learner(model, train, validation, run)  # by now cuDNN has chosen its kernels
@@ -68,10 +70,8 @@ def measure(name: str) -> None:
         flush=True,
     )
     if isinstance(model, Generator):
-        painter, masks = (
-            model.painter(weights, model.sampling(generator=name), run.device),
-            train if model.needs else None,
-        )
+        sampling = model.sampling(generator=name)
+        painter, masks = model.painter(weights, sampling, run.device), train if sampling.paints else None
         list(draw(painter, masks, range(16), 0, run.device))
         started = time.perf_counter()
         usable = len(list(draw(painter, masks, range(SAMPLES), 0, run.device)))
@@ -81,4 +81,11 @@ def measure(name: str) -> None:
 if __name__ == "__main__":
     print(device_name(best_device()))
     for each in sys.argv[2:] or MODELS:
-        measure(each)
+        if each != "psdm":
+            measure(each)
+            continue
+        from benchmarks.pipelines import SD_1_5, save_pipeline
+
+        with tempfile.TemporaryDirectory() as folder:
+            save_pipeline(Path(folder), SD_1_5)
+            measure(each, base=folder)

@@ -27,7 +27,7 @@ from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
 from search_spaces.document import Document
 from search_spaces.loading import load_study
-from trainables.errors import UserError, choices
+from trainables.errors import ModelError, UserError, choices
 
 Location = str | Path | None
 QUIET = Watcher()
@@ -109,17 +109,30 @@ def status(plan: Plan) -> list[running.StageStatus]:
 
 
 def generate(
-    plan: Plan, name: str, folder: Path, count: int | None = None, masks: Path | None = None, keep_copies: bool = False
+    plan: Plan,
+    name: str,
+    folder: Path,
+    count: int | None = None,
+    masks: Path | None = None,
+    keep_copies: bool = False,
+    boxes: Sequence[str] = (),
+    texts: Sequence[str] = (),
 ) -> Written:
-    """Write new images of a synthetic set: one for each of `masks`, or else 16, unless `count` says otherwise."""
+    """Write new images of a set, `count` for each of `texts`: by default one for each of `masks`, or else 16."""
     exporting.refuse_occupied(folder)
+    if masks and boxes:
+        raise UserError("An image follows a mask or boxes. Remove --masks or --box.")
     stream = sets.find_stream(plan, name)
+    variants = generating.variants(stream, "mask" if masks else "boxes" if boxes else None, list(dict.fromkeys(texts)))
     with tempfile.TemporaryDirectory() as scratch:
-        sources = generating.sources_to_paint(plan, stream, masks, Path(scratch))
+        sources = generating.sources_to_paint(plan, stream, masks, boxes, Path(scratch))
         count = count or (len(sources[0]) if sources and masks else 16)
-        rows = generating.painted(plan, stream, sources, count, keep_copies)
-        written = exporting.export(rows, folder, "folder", cards.stream_card(plan, stream))
-    return Written(written, count - written)
+        rows = (row for each in variants for row in generating.painted(plan, *each, sources, count, keep_copies))
+        try:
+            written = exporting.export(rows, folder, "folder", cards.stream_card(plan, variants[0][0]))
+        except ModelError as error:
+            raise UserError(f"{name}: {error}") from error
+    return Written(written, count * len(variants) - written)
 
 
 def interpolate(plan: Plan, name: str, folder: Path, count: int | None = None, keep_copies: bool = False) -> Written:

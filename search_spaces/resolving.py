@@ -105,7 +105,7 @@ class Resolver:
             sampling.check(generator.model)
         if isinstance(sampling, MaskSampling):
             self._require([str(sampling.masks)], self._outline.datasets, "data set", (*place, "masks"))
-            if annotating:
+            if annotating and sampling.paints == "mask" and annotator.task and annotator.task.needs != "label":
                 self._document.fail((*place, min(annotating)), "its samples come with their masks. Remove this key.")
         labels = grids.label(own, skip=2), grids.label(_under(chosen, "generators", lineage), skip=1)
         return GeneratedSet(grids.named(name, *labels), annotator, sampling, generator)

@@ -23,16 +23,20 @@ class Boxes(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples:
-    """Square images, in memory or memory-mapped, with whatever is known of all of them."""
+    """Square images, in memory or memory-mapped, with whatever is known of them."""
 
     images: np.ndarray
     """uint8, N × S × S × 3."""
     masks: np.ndarray | None = None
     """uint8 in {0, 1}, N × S × S."""
     boxes: np.ndarray | None = None
-    """N objects of the type `Boxes`."""
+    """N objects of the type `Boxes`, or None for an unannotated image."""
     labels: np.ndarray | None = None
     """N names of classes."""
+    is_masked: np.ndarray | None = None
+    """Which of `masks` are real, if not all are."""
+    notes: np.ndarray | None = None
+    """For each image a dict of the model's `columns`, without the empty cells."""
 
     def __len__(self) -> int:
         return len(self.images)

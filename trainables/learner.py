@@ -36,6 +36,10 @@ class Learner(ABC):
     def validate(self) -> dict[str, float]:
         """The validation metric and any others, the same on all workers."""
 
+    def progress(self, step: int, steps: int) -> float:
+        """How far along its schedule the learning rate is."""
+        return step / steps
+
     def start_from(self, weights: bytes) -> None:
         """Take over an earlier training's product."""
         load_weights(self.product, weights)

@@ -44,7 +44,7 @@ def fit(build: Callable[[], Learner], model: Model, seed: int, run: Run, start: 
 
     while counters.step < model.steps and counters.stale_validations != model.patience:
         for group, rate in rates:
-            group["lr"] = rate * _rate_factor(model, counters)
+            group["lr"] = rate * _rate_factor(model, learner.progress(counters.step, model.steps), counters)
         seed_layers(seed, counters.step, run.rank)
         for name, loss in learner.step(counters.step).items():
             loss = loss.detach().float()
@@ -71,13 +71,13 @@ def fit(build: Callable[[], Learner], model: Model, seed: int, run: Run, start: 
     return Trained(serialise(state.best_weights or learner.product.state_dict()), facts)
 
 
-def _rate_factor(model: Model, counters: Counters) -> float:
+def _rate_factor(model: Model, progress: float, counters: Counters) -> float:
     if model.schedule == "linear":
-        return 1 - (1 - LAST_LINEAR_RATE) * counters.step / model.steps
+        return 1 - (1 - LAST_LINEAR_RATE) * progress
     if model.schedule == "step":
-        return 1.0 if 2 * counters.step < model.steps else 0.1
+        return 1.0 if progress < 0.5 else 0.1
     if model.schedule == "cosine":
-        return (1 + math.cos(math.pi * counters.step / model.steps)) / 2
+        return (1 + math.cos(math.pi * progress)) / 2
     return counters.plateau_factor if model.schedule == "plateau" else 1.0
 
 

@@ -9,6 +9,7 @@ GENERATORS = {
     "fcvgan": "trainables.generators.fcvgan.settings:Fcvgan",
     "stylegan2": "trainables.generators.stylegan.settings:Stylegan2",
     "stylegan3": "trainables.generators.stylegan.settings:Stylegan3",
+    "psdm": "trainables.generators.psdm.settings:Psdm",
 }
 TASKS = {
     "unetpp": "trainables.tasks.segmentation.settings:UnetPlusPlus",

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_type_hints
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PositiveInt, model_validator
 
 from trainables.errors import choices
 from trainables.examples import Annotation, Examples
@@ -23,6 +23,8 @@ def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+CONTENT = "\0"
+
 AnyCase = BeforeValidator(_lowered)
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 ClassName = Annotated[str, AnyCase]
@@ -31,6 +33,12 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Schedule = Annotated[Literal["constant", "linear", "cosine", "step", "plateau"], AnyCase]
 Share = Annotated[float, Field(ge=0, le=1)]
 ImageSize = Annotated[int, Field(ge=32, le=2048, multiple_of=32)]
+Pretrained = Annotated[str, PlainSerializer(lambda name: name.rpartition(CONTENT)[2])]
+"""A hub name or a folder. Planning adds a folder's digest to its path, and only that enters a key."""
+
+
+def location(pretrained: str) -> str:
+    return pretrained.partition(CONTENT)[0]
 
 
 class UnknownKey(ValueError):
@@ -78,12 +86,12 @@ class Settings(BaseModel):
 
 
 class Preparation(Settings, ABC):
-    """Work on the training images that precedes training. It is stored once, for all models that ask for it."""
+    """Work on a model's images that precedes training. It is stored once, for all models that ask for it."""
 
     image_size: int
 
     @abstractmethod
-    def prepare(self, train: Examples, device: torch.device) -> dict[str, bytes]:
+    def prepare(self, train: Examples, validation: Examples, device: torch.device) -> dict[str, bytes]:
         """Files by name. The learner gets them all, and the report shows those that end in `.png`."""
 
 
@@ -120,6 +128,12 @@ class Model(Settings):
     @property
     def validation_interval(self) -> int:
         return self.validate_every or max(50, self.steps // 150)
+
+    @property
+    def pretrained_names(self) -> dict[str, str]:
+        """Its settings of the type `Pretrained` that have a value."""
+        hints = get_type_hints(type(self), include_extras=True)
+        return {key: value for key, value in self if value and hints[key] in (Pretrained, Pretrained | None)}
 
     def changed(self, **values: Any) -> Self:
         return self.model_copy(update=values)

@@ -12,6 +12,7 @@ from orchestrator.analysis.evidence import Evidence
 from orchestrator.analysis.interval import ALPHA, Estimate, over_seeds, over_seeds_and_groups
 from orchestrator.plan import Cell, Plan
 
+OVERALL = "overall"
 RESULT_COLUMNS = ["setting", "arm", "seed", "test_set", "metric", "value"]
 COMPARISON_COLUMNS = [
     *("setting", "arm", "reference", "test_set", "metric", "difference", "low", "high", "p", "p_adjusted", "verdict"),
@@ -20,16 +21,25 @@ COMPARISON_COLUMNS = [
 
 
 def results(plan: Plan) -> pd.DataFrame:
+    evidence = Evidence(plan)
     rows = [
         (cell.setting.name, cell.arm.name, cell.seed, test, metric, value, cell.fold)
         for cells in by_arm(plan).values()
         for cell in cells
-        for test, scores in cell.scores.items()
-        if (record := plan.records.find(scores.folder))
-        for metric, value in record.facts["metrics"].items()
+        for test, metrics in _with_overall(cell, {test: evidence.metrics(cell, test) for test in cell.scores}).items()
+        for metric, value in metrics.items()
     ]
     table = pd.DataFrame(rows, columns=[*RESULT_COLUMNS, "fold"])
     return table if plan.study.folds else table[RESULT_COLUMNS]
+
+
+def _with_overall(cell: Cell, by_test: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
+    """A segmenter's means over the images of all its test sets, once all are scored."""
+    if cell.arm.task.needs != "mask" or len(by_test) < 2 or not all(by_test.values()) or OVERALL in by_test:
+        return by_test
+    images = [scores.part.count for scores in cell.scores.values()]
+    means = {name: np.average([each[name] for each in by_test.values()], weights=images) for name in ("dice", "iou")}
+    return by_test | {OVERALL: means}
 
 
 def on_main_metric(plan: Plan, table: pd.DataFrame) -> pd.DataFrame:

@@ -109,6 +109,10 @@ def generate(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("generated"),
     masks: Annotated[Path | None, typer.Option(help="A mask, or a folder of them. Default: the set's own.")] = None,
     count: Annotated[int | None, typer.Option(min=1, help="Default: one for each of --masks, or else 16.")] = None,
+    boxes: Annotated[
+        list[str] | None, typer.Option("--box", metavar="X0,Y0,X1,Y1", help="As shares. May repeat.")
+    ] = None,
+    texts: Annotated[list[str] | None, typer.Option("--text", help="May repeat: the same images under each.")] = None,
     strip: Annotated[bool, typer.Option("--strip", help="Write one picture of interpolations instead.")] = False,
     keep_copies: KeepCopies = False,
     overrides: Overrides = None,
@@ -121,14 +125,14 @@ def generate(
     if not (named := study_and_set(target)):
         raise UserError(f"'{target}' does not name a set. Write it as STUDY:SET, such as study.yaml:prior.")
     planned = api.plan(named[0], store, overrides or ())
-    if strip and masks:
-        raise UserError("A strip follows no masks. Remove --masks or --strip.")
+    if strip and (masks or boxes or texts):
+        raise UserError("A strip follows no masks, boxes or text. Remove them, or --strip.")
     if strip:
         printing.written(
             api.interpolate(planned, named[1], out, count, keep_copies), out / "interpolation.png", "strips"
         )
     else:
-        printing.written(api.generate(planned, named[1], out, count, masks, keep_copies), out)
+        printing.written(api.generate(planned, named[1], out, count, masks, keep_copies, boxes or (), texts or ()), out)
 
 
 @app.command()

@@ -47,7 +47,7 @@ class Catalogue:
     def __init__(self, setting: Setting, fold: int, importer: Importer, watcher: Watcher) -> None:
         self.warnings: list[str] = []
         self._setting, self._records = setting, importer.records
-        self._parts: dict[tuple[str, str, Annotation | None], Part] = {}
+        self._parts: dict[tuple[str, str, Annotation | None, tuple[str, ...]], Part] = {}
         self._test_sets: dict[Annotation, list[str]] = {}
         self._offers: dict[tuple[str, Annotation, int], tuple[Part | None, Part | None]] = {}
         self._datasets = {name: each for name, each in setting.datasets.items() if isinstance(each, Dataset)}
@@ -91,12 +91,10 @@ class Catalogue:
             self.warnings.append(f"{lacking} {PART_NAMES[split]} images of {name} have no {needs}, and are not used.")
         return usable
 
-    def part(self, name: str, split: str, needs: Annotation | None) -> Part:
-        if (name, split, needs) not in self._parts:
-            self._parts[name, split, needs] = Part.stored(
-                self._records, f"{name} {split}", self.rows(name, split, needs)
-            )
-        return self._parts[name, split, needs]
+    def part(self, name: str, split: str, needs: Annotation | None, columns: tuple[str, ...] = ()) -> Part:
+        if (key := (name, split, needs, columns)) not in self._parts:
+            self._parts[key] = Part.stored(self._records, f"{name} {split}", self.rows(name, split, needs), columns)
+        return self._parts[key]
 
     def test_sets(self, needs: Annotation) -> list[str]:
         """Those that can be scored, or must be. A view that has just another set's test images is left out."""

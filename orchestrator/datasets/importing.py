@@ -22,11 +22,12 @@ from orchestrator.datasets.layouts.item import Item
 from orchestrator.datasets.pictures import BadFile
 from orchestrator.datasets.problems import examples, refuse, such_as
 from orchestrator.datasets.reading import read_row
-from orchestrator.datasets.sources import files_in, locate
+from orchestrator.datasets.sources import digest_of_files, files_in, locate
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
 from search_spaces.document import read_text
 from trainables.errors import UserError
+from trainables.settings import CONTENT
 
 VERSION = 1
 MAX_IMAGES = 500_000
@@ -60,6 +61,13 @@ class Importer:
         if path not in self._digests:
             self._digests[path] = self._remembered(path, digest(file.read_bytes()) if file.is_file() else None)
         return file, self._digests[path]
+
+    def pretrained(self, name: str) -> str:
+        """A hub name as it is, or a folder's whole path and the digest of its files."""
+        folder = (self._folder / Path(name).expanduser()).resolve()
+        if name not in self._digests and folder.is_dir() and name.lower() != "none":
+            self._digests[name] = digest_of_files(folder)
+        return f"{folder}{CONTENT}{self._digests[name]}" if name in self._digests else name
 
     def _dataset(self, source: Source) -> Record:
         table = self.text(source.metadata) if source.metadata else None

@@ -53,6 +53,12 @@ def locate(source: str, base: Path, sha256: str | None, watcher: Watcher) -> Loc
         return Located(digest([names, list(hashes)]), lambda: nullcontext(path))
 
 
+def digest_of_files(folder: Path) -> str:
+    """Of all that are not hidden, whatever their kind."""
+    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    return digest([[str(path), _sha256(folder / path)] for path in paths if all(map(_is_visible, path.parts))])
+
+
 def files_in(folder: Path) -> list[str]:
     """Relative paths of all that could be data, without hidden files or a store that lies among them."""
     found: list[str] = []

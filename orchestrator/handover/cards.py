@@ -43,8 +43,8 @@ def stream_card(plan: Plan, stream: Stream, teacher: Teacher | None = None) -> s
     for earlier in stream.generator.lineage[1:]:
         facts[f"started from {earlier.name}, trained on"] = real_data(plan, str(earlier.model.train_on))
     annotations = "They have no annotations."
-    if isinstance(stream.sampling, MaskSampling):
-        annotations = "Each mask is the one it was asked to paint."
+    if isinstance(stream.sampling, MaskSampling) and stream.sampling.paints:
+        annotations = "Each annotation is the one it was asked to paint."
         facts["masks_from"] = real_data(plan, str(stream.sampling.masks))
     if teacher:
         annotations = "Their annotations are model-labelled: nobody has checked them."

@@ -1,7 +1,9 @@
 """New images from a trained generator, without Ray."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,29 +23,51 @@ from orchestrator.report.samples import near_copies
 from orchestrator.stages.decoded import decoded
 from orchestrator.stages.synthetic import BLOCK, Sources, Stream
 from trainables.errors import UserError
-from trainables.examples import Examples
+from trainables.examples import POLYP, Annotation, Boxes, Examples
 
 STRIP_FRAMES = 8
 
 
-def sources_to_paint(plan: Plan, stream: Stream, mask_files: Path | None, scratch: Path) -> Sources | None:
-    """The given masks, or else the set's own if it has any."""
-    side = stream.generator.model.image_size
-    if not stream.masks:
-        if mask_files:
-            raise UserError(f"The generator of '{stream.name}' takes no masks. Remove --masks.")
-        return None
-    if mask_files is None:
-        record = plan.records[stream.masks.folder]
-        return list(shards.read_listing(record)["id"]), decoded(record, side, scratch)
-    if stream.sampling.reconstructs_real_images:
+def variants(stream: Stream, layout: Annotation | None, texts: Sequence[str]) -> list[tuple[Stream, str | None]]:
+    """The stream for each text. They share their noise, so one mask can be compared under all of them."""
+    try:
+        asked = [(stream.sampling.asking(layout, text), text) for text in (texts if texts else (None,))]
+    except ValueError as error:
+        raise UserError(f"{stream.name}: {error}. Remove that option.") from error
+    if layout and stream.sampling.reconstructs_real_images:
         raise UserError(
             f"'{stream.name}' encodes each mask's real image, so masks alone will not do. Use `latent: prior`."
         )
-    return _read_masks(mask_files, side)
+    return [(replace(stream, sampling=sampling), text) for sampling, text in asked]
 
 
-def painted(plan: Plan, stream: Stream, sources: Sources | None, count: int, keep_copies: bool) -> Iterator[Row]:
+def sources_to_paint(
+    plan: Plan, stream: Stream, mask_files: Path | None, boxes: Sequence[str], scratch: Path
+) -> Sources | None:
+    """The given masks or boxes, or else the set's own if it has any."""
+    side = stream.generator.model.image_size
+    if mask_files:
+        return _read_masks(mask_files, side)
+    if boxes:
+        lesions = Boxes(np.array(list(map(_corners, boxes))), np.full(len(boxes), POLYP))
+        return ["boxes"], Examples(np.zeros((1, side, side, 3), np.uint8), boxes=np.fromiter([lesions], object))
+    if not stream.masks:
+        return None
+    record = plan.records[stream.masks.folder]
+    return list(shards.read_listing(record)["id"]), decoded(record, side, scratch)
+
+
+def _corners(written: str) -> list[float]:
+    with suppress(ValueError):
+        x0, y0, x1, y1 = map(float, written.split(","))
+        if 0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1:
+            return [x0, y0, x1, y1]
+    raise UserError(f"'{written}' is no box. Write left, top, right and bottom as shares, such as 0.2,0.3,0.5,0.6.")
+
+
+def painted(
+    plan: Plan, stream: Stream, text: str | None, sources: Sources | None, count: int, keep_copies: bool
+) -> Iterator[Row]:
     from trainables.devices import best_device
 
     refuse_only_copies(stream.name, keep_copies or not stream.sampling.reconstructs_real_images)
@@ -53,7 +77,7 @@ def painted(plan: Plan, stream: Stream, sources: Sources | None, count: int, kee
             copies = near_copies(plan, stream, pd.DataFrame(rows, columns=["fingerprint"]))
             for row in (row for row, is_copy in zip(rows, copies, strict=True) if keep_copies or not is_copy):
                 origin = {"mask_of": json.loads(row["provenance"])["mask_of"]} if sources else {}
-                yield row | {"metadata": json.dumps(SYNTHETIC | origin)}
+                yield row | {"text": text, "metadata": json.dumps(SYNTHETIC | origin)}
 
 
 def strips(plan: Plan, stream: Stream, count: int, keep_copies: bool) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ import pandas as pd
 from infra import shards
 from infra.records import Records
 from orchestrator.datasets.classes import boxes_of, classes_of, polyp_shares
+from orchestrator.datasets.columns import user_columns
 from orchestrator.datasets.problems import examples
 from orchestrator.stages.generator import GeneratorStage
 from orchestrator.stages.part import Part
@@ -33,6 +34,8 @@ class Contents(NamedTuple):
     """Both by the class of the image."""
     lesions: set[str]
     """The classes of the boxes."""
+    known: set[str]
+    """What some images have: `boxes`, a `label` that tells them apart, and the user's columns."""
 
 
 @contextmanager
@@ -59,13 +62,18 @@ class Pairing:
             listing = shards.read_listing(records[folder])
             annotated = listing.dropna(subset="boxes").to_dict("records")
             lesions = {str(name) for row in annotated for name in boxes_of(row).classes}
-            return Contents(classes_of(listing).value_counts().sort_index(), polyp_shares(listing), lesions)
+            counts = classes_of(listing).value_counts().sort_index()
+            has = {"boxes": bool(annotated), "label": bool(set(counts.index) - {POLYP, UNLABELLED})}
+            known = set(user_columns(listing)) - has.keys() | set(filter(has.get, has))
+            return Contents(counts, polyp_shares(listing), lesions, known)
 
         self._contents = contents
 
     def shares(self, synthetic: GeneratedSet, generator: GeneratorStage) -> dict[str | None, float]:
         """Of the classes in a set."""
         sampling = synthetic.sampling
+        with _about(f"synthetic.{synthetic.name}"):
+            sampling.check_data(generator.model, self._contents(generator.train.folder).known)
         if not isinstance(sampling, ClassSampling):
             return {None: 1}
         for each in generator.lineage:
@@ -76,7 +84,7 @@ class Pairing:
                     raise ValueError(
                         f"its images have {len(known)} classes, and the limit is {MOST_CLASSES}. Check `label`."
                     )
-        if not generator.model.takes_classes:
+        if not sampling.is_by_class(generator.model):
             return {None: 1}
         found = self._contents(generator.train.folder).polyp_shares
         with _about(f"synthetic.{synthetic.name}"):
@@ -92,8 +100,12 @@ class Pairing:
     def deficits(self, arm: Arm, addition: Addition, real: Part, stream: Stream | None) -> dict[str | None, int]:
         """How many images each class lacks to equal the largest."""
         where = f"arms.{arm.name}: `use: balance`"
-        if not (stream and isinstance(stream.sampling, ClassSampling) and stream.generator.model.takes_classes):
-            raise UserError(f"{where} needs a generator that takes a class, and {addition.name} has none.")
+        if not (
+            stream
+            and isinstance(stream.sampling, ClassSampling)
+            and stream.sampling.is_by_class(stream.generator.model)
+        ):
+            raise UserError(f"{where} needs a generator that takes a class, and {addition.name} is not drawn by class.")
         counts, named = self._contents(real.folder).counts, stream.sampling.classes
         lacking = {
             name: int(counts.max() - count) for name, count in counts.items() if named is None or named.get(name)

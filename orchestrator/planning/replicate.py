@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from infra.cluster.work import Seat
@@ -85,14 +86,18 @@ class _Replicate:
         if model.per_seed:
             model = model.changed(seed=model.seed + self._seed)
         start = self._generator(named.start) if named.start else None
-        train, validation = self._part(model, "train"), self._part(model, "val") if model.uses_validation else None
+        model = model.changed(**{key: self._importer.pretrained(name) for key, name in model.pretrained_names.items()})
+        part = partial(self._data.part, str(model.train_on), needs=model.needs, columns=model.columns)
+        train, validation = part("train"), part("val") if model.uses_validation else None
         if train.count < 2:
             raise UserError(f"generators.{named.name} has one image to learn from. Give it more data.")
         return GeneratorStage(self._name(named.name, named.varies_by_seed), model, train, validation, start)
 
     def _stream(self, synthetic: GeneratedSet) -> Stream:
         generator, sampling = self._generator(synthetic.generator), synthetic.sampling
-        masks = self._data.part(str(sampling.masks), "train", "mask") if isinstance(sampling, MaskSampling) else None
+        masks = None
+        if isinstance(sampling, MaskSampling) and sampling.paints:
+            masks = self._data.part(str(sampling.masks), "train", sampling.paints)
         shares = self._pairing.shares(synthetic, generator)
         stream = Stream(
             self._name(synthetic.name, synthetic.generator.varies_by_seed), generator, sampling, masks, shares
@@ -155,7 +160,7 @@ class _Replicate:
             quotas = deficits or stream.quotas(count)
             # A generator's class is taken on trust, unless the set names an annotator to check it.
             has_label = not {None, UNLABELLED} & quotas.keys() and not addition.annotator.is_stated
-            is_ready = has_label if arm.task.needs == "label" else stream.masks is not None
+            is_ready = has_label if arm.task.needs == "label" else stream.sampling.paints in ("mask", arm.task.needs)
             teacher = None if is_ready else self._teacher(arm, addition, stream, quotas)
             self._plan.notes += [f"{addition.name}: {text}" for text in stream.sampling.warnings()]
             return [Selection(f"{stream.name} ×{sum(quotas.values())}", stream, quotas, teacher)]

@@ -1,6 +1,7 @@
 """Each set is decoded once on a node, into memory-mapped arrays that all its workers share."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,25 +13,32 @@ from infra.errors import SetupError
 from infra.records import Record
 from orchestrator.datasets import pictures
 from orchestrator.datasets.classes import boxes_of, classes_of
+from orchestrator.datasets.columns import user_columns
 from trainables.examples import Examples
 
 
-def decoded(record: Record, side: int, scratch: Path) -> Examples:
+def decoded(record: Record, side: int, scratch: Path, columns: Sequence[str] = ()) -> Examples:
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     listing, path = shards.read_listing(record), scratch / f"{record.path(str(side)).replace('/', '-')}.npy"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             _decode(record, listing, side, path.with_suffix(".draft"))
             path.with_suffix(".draft").replace(path)
-    rows, boxes = np.load(path, mmap_mode="r"), None
-    if listing["boxes"].notna().all():
-        boxes = np.fromiter(map(boxes_of, listing[["boxes", "label", "width", "height"]].to_dict("records")), object)
-    masks = rows["mask"] if "mask" in rows.dtype.names else None
-    return Examples(rows["image"], masks, boxes, classes_of(listing).to_numpy(str))
+    rows, is_masked = np.load(path, mmap_mode="r"), listing["polyp_share"].notna().to_numpy()
+    lesions = listing[["boxes", "label", "width", "height"]].to_dict("records")
+    notes = user_columns(listing).reindex(columns=columns).to_dict("index").values() if columns else ()
+    return Examples(
+        images=rows["image"],
+        masks=rows["mask"] if is_masked.any() else None,
+        boxes=np.fromiter((None if row["boxes"] is None else boxes_of(row) for row in lesions), object),
+        labels=classes_of(listing).to_numpy(str),
+        is_masked=None if is_masked.all() else is_masked,
+        notes=np.array([{k: v for k, v in each.items() if isinstance(v, str)} for each in notes]) if columns else None,
+    )
 
 
 def _decode(record: Record, listing: pd.DataFrame, side: int, path: Path) -> None:
-    shapes = {"image": (side, side, 3)} | ({"mask": (side, side)} if listing["polyp_share"].notna().all() else {})
+    shapes = {"image": (side, side, 3)} | ({"mask": (side, side)} if listing["polyp_share"].notna().any() else {})
     layout = np.dtype([(name, np.uint8, shape) for name, shape in shapes.items()])
     # Writing to a mapped file on a full disk would end the process with no message.
     if (size := len(listing) * layout.itemsize) > shutil.disk_usage(path.parent).free:
@@ -41,5 +49,5 @@ def _decode(record: Record, listing: pd.DataFrame, side: int, path: Path) -> Non
     rows = np.lib.format.open_memmap(path, "w+", layout, (len(listing),))
     for position, row in enumerate(shards.read_rows(record.store, listing, list(shapes))):
         rows["image"][position] = pictures.resize_image(pictures.stored_image(row["image"]), side)
-        if "mask" in shapes:
+        if row.get("mask"):
             rows["mask"][position] = pictures.resize_mask(pictures.stored_mask(row["mask"]), side)

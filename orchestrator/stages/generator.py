@@ -9,6 +9,7 @@ from infra.cluster.work import Resources
 from orchestrator.stages.job import WEIGHTS, Job
 from orchestrator.stages.part import Part
 from orchestrator.stages.stage import Stage
+from trainables.examples import Examples
 from trainables.generators.settings import Generator
 from trainables.settings import Preparation
 
@@ -19,8 +20,7 @@ class Prepared(Stage):
     runs_as = "task"
 
     work: Preparation
-    train: Part
-    seat: Resources
+    generator: GeneratorStage
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -28,14 +28,14 @@ class Prepared(Stage):
 
     @property
     def inputs(self) -> dict[str, Stage]:
-        return {"train": self.train}
+        return self.generator.parts
 
     @property
     def resources(self) -> Resources:
-        return self.seat
+        return self.generator.seat
 
     def compute(self, job: Job) -> dict[str, Any]:
-        for name, content in self.work.prepare(job.examples(self.train, self.work.image_size), job.device).items():
+        for name, content in self.work.prepare(*self.generator.examples(job), job.device).items():
             job.attempt.write(name, content)
         return {}
 
@@ -57,12 +57,15 @@ class GeneratorStage(Stage):
     @property
     def prepared(self) -> dict[str, Prepared]:
         works = self.model.preparations()
-        return {role: Prepared(f"{self.name} {role}", work, self.train, self.seat) for role, work in works.items()}
+        return {role: Prepared(f"{self.name} {role}", work, self) for role, work in works.items()}
+
+    @property
+    def parts(self) -> dict[str, Stage]:
+        return {"train": self.train} | ({"validation": self.validation} if self.validation else {})
 
     @property
     def inputs(self) -> dict[str, Stage]:
-        others: dict[str, Stage | None] = {"train": self.train, "validation": self.validation, "start": self.start}
-        return {role: each for role, each in others.items() if each} | self.prepared
+        return self.parts | self.prepared | ({"start": self.start} if self.start else {})
 
     @property
     def lineage(self) -> list[GeneratorStage]:
@@ -81,10 +84,12 @@ class GeneratorStage(Stage):
     def steps(self) -> int:
         return self.model.steps
 
+    def examples(self, job: Job) -> tuple[Examples, Examples]:
+        train, *validation = (job.examples(p, self.model.image_size, self.model.columns) for p in self.parts.values())
+        return train, validation[0] if validation else train[:0]
+
     def compute(self, job: Job) -> dict[str, Any]:
-        model = self.model
-        train = job.examples(self.train, model.image_size)
-        validation = job.examples(self.validation, model.image_size) if self.validation else train[:0]
+        model, (train, validation) = self.model, self.examples(job)
         records = map(job.record, self.prepared.values())
         prepared = {name: record.read(name) for record in records for name in record.manifest["files"]}
         start = job.record(self.start).read(WEIGHTS) if self.start else None

@@ -45,8 +45,8 @@ class Job:
     def listing(self, stage: Stage) -> pd.DataFrame:
         return shards.read_listing(self.record(stage))
 
-    def examples(self, stage: Stage, side: int) -> Examples:
-        return decoded(self.record(stage), side, self.seat.scratch)
+    def examples(self, stage: Stage, side: int, columns: Sequence[str] = ()) -> Examples:
+        return decoded(self.record(stage), side, self.seat.scratch, columns)
 
     @cached_property
     def device(self) -> torch.device:

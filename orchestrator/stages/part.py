@@ -1,5 +1,6 @@
 """Some rows of a data set, keyed by their content. Planning stores them, since it alone holds the rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import pandas as pd
 
 from infra import shards
 from infra.records import Attempt, Records, digest
+from orchestrator.datasets.columns import user_columns
 from orchestrator.stages.stage import Stage
 
 
@@ -22,8 +24,11 @@ class Part(Stage):
         return {"rows": self.content}
 
     @classmethod
-    def stored(cls, records: Records, name: str, rows: pd.DataFrame) -> "Part":
-        part = cls(name, digest(rows[["id", "digest"]].to_numpy().tolist()), len(rows))
+    def stored(cls, records: Records, name: str, rows: pd.DataFrame, columns: Sequence[str] = ()) -> "Part":
+        """`columns` are those of the user's that a model reads, and that therefore count as content."""
+        content = [rows[["id", "digest"]].to_numpy().tolist()]
+        content += [user_columns(rows).filter(columns).fillna("").to_dict("list")] if columns else []
+        part = cls(name, digest(content), len(rows))
         if not records.find(part.folder):
             attempt = Attempt(records.store, part.folder)
             shards.write_listing(attempt, rows)

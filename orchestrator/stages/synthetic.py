@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from infra import shards
 from infra.cluster.work import Resources
 from infra.records import Records
@@ -18,7 +20,7 @@ from orchestrator.stages.job import WEIGHTS, Job
 from orchestrator.stages.part import Part
 from orchestrator.stages.stage import Stage
 from trainables.errors import ModelError
-from trainables.examples import UNLABELLED, Examples
+from trainables.examples import POLYP, UNLABELLED, Annotation, Examples
 from trainables.generators.settings import Generator, Sampling
 
 if TYPE_CHECKING:
@@ -29,12 +31,21 @@ if TYPE_CHECKING:
 BLOCK = shards.SHARD_ROWS
 
 Sources = tuple[Sequence[str], Examples]
-"""Masks to paint, with their ids."""
+"""Masks or boxes to paint, with their ids."""
 
 
 @lru_cache(maxsize=1)  # a task paints many blocks of one stream
 def _painter(store: Store, folder: str, model: Generator, sampling: Sampling, device: torch.device) -> Painter:
     return model.painter(Records(store)[folder].read(WEIGHTS), sampling, device)
+
+
+def _painted(source: Examples, layout: Annotation | None) -> tuple[np.ndarray | None, list[masks.Box]]:
+    """A sample's annotation is what it was painted on: a mask with its boxes, or boxes alone."""
+    if layout == "mask" and source.masks is not None:
+        return masks.clean(source.masks[0])[:2]
+    assert source.boxes is not None
+    corners = source.boxes[0].corners * source.images.shape[1]
+    return None, [masks.box(x0, y0, x1, y1, POLYP) for x0, y0, x1, y1 in corners]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +101,8 @@ class Stream(Stage):
         for sample in draw(self.painter(store, device), examples, numbers, self.sampling.seed, device, label):
             origin = {"generator": self.generator.key, "sample": sample.number} | self.sampling.identity()
             mask, boxes = None, None
-            if examples and examples.masks is not None and sample.source is not None:
-                mask, boxes, _ = masks.clean(examples.masks[sample.source])
+            if examples and sample.source is not None:
+                mask, boxes = _painted(examples[sample.source : sample.source + 1], self.sampling.paints)
                 origin["mask_of"] = ids[sample.source]
             yield rows.make_row(
                 f"{prefix}-{sample.number:06}", sample.image, mask, boxes, rows.SYNTHETIC | columns, origin

@@ -18,6 +18,7 @@ STYLEGAN = {"channel_base": 256, "max_width": 16, "latent_size": 16, "fid_sample
 SMALLER = {
     "stylegan2": STYLEGAN,
     "stylegan3": STYLEGAN | {"max_width": 4},
+    "psdm": {"width": 8, "warmup_steps": 0},
     "yolo": {"warmup_steps": 4},
     "classifier": {"classes": ["round", "flat"]},
 }
@@ -46,13 +47,14 @@ def tiny(name, **changes):
 def learner(model, run, seed=0, data=TRAIN, validation=VALIDATION):
     if model.model in registry.TASKS:
         return model.learner([data], validation, seed, run, None)
-    prepared = [each.prepare(data, run.device) for each in model.preparations().values()]
+    prepared = [each.prepare(data, validation, run.device) for each in model.preparations().values()]
     return model.changed(seed=seed).learner(data, validation, run, dict(ChainMap(*prepared)))
 
 
 def samples(model, weights, numbers, device=CPU, sources=TRAIN, label=None, **sampling):
-    painter = model.painter(weights, model.sampling(generator="g", **sampling), device)
-    return list(draw(painter, sources if model.needs else None, numbers, 0, device, label))
+    chosen = model.sampling(generator="g", **({"solver_steps": 3} if model.model == "psdm" else {}) | sampling)
+    painter = model.painter(weights, chosen, device)
+    return list(draw(painter, sources if chosen.paints else None, numbers, 0, device, label))
 
 
 def train(model, run=None, seed=0, start=None, data=TRAIN, validation=VALIDATION):

@@ -37,7 +37,7 @@ def test_settings_load_without_torch():
 
 @pytest.mark.parametrize("name", registry.GENERATORS)
 def test_a_sample_depends_on_its_number_and_on_what_was_asked_for(name):
-    model = tiny(name, max_width=16)
+    model = tiny(name, **{"max_width": 16} if name == "stylegan3" else {})
     drawn = partial(samples, model, train(model).weights, label="flat")
     whole = drawn(range(48))
     assert len({sample.image.tobytes() for sample in whole}) == len(whole) > 16
@@ -45,7 +45,7 @@ def test_a_sample_depends_on_its_number_and_on_what_was_asked_for(name):
         drawn(range(16, 32)), [each for each in whole if 16 <= each.number < 32], strict=True
     ):
         assert (alone.image == among_others.image).all()
-    if model.needs == "mask":
+    if model.sampling(generator="g").paints:
         assert sorted(sample.source for sample in whole[: len(TRAIN)]) == list(range(len(TRAIN)))
     other = drawn(range(16), sources=Examples(TRAIN.images, 1 - TRAIN.masks), label="round")
     assert (other[0].image != whole[0].image).any()

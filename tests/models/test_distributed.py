@@ -4,13 +4,15 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from tests.models.helpers import learner, tiny
+from tests.models.helpers import TRAIN, learner, tiny
+from trainables.batches import Batches
 from trainables.run import LocalRun
 
 STEPS = 5
 STYLEGAN = {"batch": 16, "ada_images": 50}
 MODELS = {
     "fcvgan": ({"width": 4, "max_width": 16, "spade_width": 4}, 2 * STEPS),
+    "psdm": ({}, STEPS),
     "stylegan2": (STYLEGAN | {"condition": "centroid", "guidance": 1, "oversample": True}, 2 * STEPS + 2 + 1),
     "stylegan3": (STYLEGAN | {"batch": 8, "max_width": 2}, 2 * STEPS + 1),
 }
@@ -27,13 +29,13 @@ def phases(name, run, **changes):
 
     for optimiser in trainee.optimisers.values():
         optimiser.register_step_post_hook(record)
-    if name != "fcvgan":
+    if "stylegan" in name:
         trainee.control.p.fill_(0.5)
     for step in range(STEPS):
         trainee.step(step)
     record()
     trainee.networks.eval()
-    batch, draws = trainee.batches.at(0)
+    batch, draws = Batches([TRAIN], 4, ["flips"], 0, run).at(0)
     with torch.no_grad():
         return {"states": states, "scores": trainee.validate(), "images": batch.images, "noise": draws.noise(2)}
 

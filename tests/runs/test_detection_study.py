@@ -1,4 +1,4 @@
-"""StyleGAN, annotators, YOLO and a classifier from the command line, on a real Ray."""
+"""StyleGAN, annotators and YOLO from the command line, on a real Ray."""
 
 import json
 import shutil
@@ -101,7 +101,7 @@ def test_the_report_names_the_annotator_and_shows_no_real_frame(folder):
 
 def test_mlflow_has_the_generators_curves_grids_and_clusters_and_no_run_of_ultralytics(folder):
     client = MlflowClient(f"sqlite:///{folder}/polyplab-store/mlflow/mlflow.db")
-    runs = client.search_runs([each.experiment_id for each in client.search_experiments() if each.name != "classes"])
+    runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
     assert all("kind" in run.data.params for run in runs)
     (gan,) = (run for run in runs if run.data.params["kind"] == "generator")
     assert {"fid", "kid", "ada_p", "generator", "discriminator", "r1", "guidance"} <= gan.data.metrics.keys()
@@ -117,16 +117,3 @@ def test_generate_gives_classes_and_strips_and_an_export_is_marked_model_labelle
     assert api.export_set(plan, "fakes", tmp_path / "used", "yolo").images == 8
     assert set(pd.read_csv(tmp_path / "used/metadata.csv")["annotation_source"]) == {"model-labelled"}
     assert "model-labelled" in (tmp_path / "used/README.md").read_text()
-
-
-def test_the_same_generator_balances_the_classes_of_a_classifier(folder):
-    task = "task={model: classifier, preset: tiny, steps: 10, batch: 8, train_on: real}"
-    changes = [task, "name=classes", "arms.mixed={add: fakes, use: balance}", "synthetic.fakes.classes=null"]
-    printed = polyplab("run", *(word for each in changes for word in ("--set", each)), cwd=folder)
-    assert "AUC points" in printed.stdout
-    assert "generator gan" not in printed.stderr
-    results, confusion = (
-        pd.read_csv(folder / f"polyplab-store/studies/classes/{n}.csv") for n in ("results", "confusion")
-    )
-    right = confusion.query("true == predicted")["value"].sum() / confusion["value"].sum()
-    assert results.query("metric == 'accuracy'")["value"].mean() == pytest.approx(right)

@@ -12,6 +12,7 @@ from search_spaces.schema import Annotating, Keep, Mixture, Outline
 from tests.helpers import save
 from trainables import registry
 from trainables.generators.fcvgan.settings import FcvganSampling, LossWeights
+from trainables.generators.psdm.settings import Curriculum, PsdmSampling
 from trainables.generators.stylegan.settings import StyleganSampling
 
 ROOT = Path(__file__).parents[2]
@@ -20,7 +21,21 @@ MODELS = map(resolve_name, (registry.GENERATORS | registry.TASKS).values())
 
 @pytest.mark.parametrize(
     "settings",
-    [Outline, Dataset, Split, View, Mixture, Annotating, Keep, FcvganSampling, StyleganSampling, LossWeights, *MODELS],
+    [
+        Outline,
+        Dataset,
+        Split,
+        View,
+        Mixture,
+        Annotating,
+        Keep,
+        FcvganSampling,
+        StyleganSampling,
+        PsdmSampling,
+        Curriculum,
+        LossWeights,
+        *MODELS,
+    ],
 )
 def test_every_key_is_documented(settings):
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
@@ -29,7 +44,15 @@ def test_every_key_is_documented(settings):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/study-file.md", "docs/stylegan.md", "docs/detection.md", "docs/classification.md"]
+    "page",
+    [
+        "README.md",
+        "docs/study-file.md",
+        "docs/stylegan.md",
+        "docs/psdm.md",
+        "docs/detection.md",
+        "docs/classification.md",
+    ],
 )
 def test_the_example_study_is_valid(page, tmp_path):
     example = re.search(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]

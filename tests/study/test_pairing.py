@@ -167,6 +167,35 @@ def test_a_classifier_labels_samples_that_have_no_class_or_checks_them_if_asked(
     assert study.selections[0].teacher.trial.key == study.cells[0].trial.key
 
 
+@pytest.mark.parametrize(
+    ("prompts", "task", "needs_annotator"),
+    [
+        ("mask", "unetpp", False),
+        ("box", "yolo", False),
+        ("box", "unetpp", True),
+        ("class", "yolo", True),
+        ("[mask, class]", "classifier", False),
+    ],
+)
+def test_psdms_samples_are_annotated_only_where_their_prompts_fall_short(plan, prompts, task, needs_annotator):
+    study = plan("generators.gan.model=psdm", f"synthetic.fakes.prompts={prompts}", f"task.model={task}")
+    assert bool(study.selections[0].teacher) == needs_annotator
+
+
+def test_psdms_key_follows_its_columns_and_its_bases_content_but_not_their_places(plan, sources, tmp_path):
+    def keys(colour, weights, folder="base"):
+        table = pd.read_csv(sources / "real/metadata.csv").assign(colour=colour)
+        save(tmp_path / "table.csv", table.to_csv(index=False)), save(tmp_path / folder / "unet/weights", weights)
+        study = plan("generators.gan.model=psdm", f"generators.gan.base={folder}", "datasets.real.metadata=table.csv")
+        return study.generators[0].key, study.cells[0].trial.key
+
+    generators, references = zip(
+        keys("red", "a"), keys("red", "a", "moved"), keys("tan", "a"), keys("red", "b"), strict=True
+    )
+    assert generators[0] == generators[1]
+    assert (len(set(generators)), len(set(references))) == (3, 1)
+
+
 def test_a_network_file_counts_by_content_and_is_stored_by_planning(plan, tmp_path):
     text = "nc: 1\nbackbone: [[-1, 1, Conv, [{}, 3, 8]]]\nhead: [[[0], 1, Detect, [nc]]]"
 
@@ -201,6 +230,14 @@ def test_a_network_file_counts_by_content_and_is_stored_by_planning(plan, tmp_pa
         (["arms.mixed.use=balance", "generators.gan.model=fcvgan"], None, "needs a generator that takes a class"),
         (["arms.mixed={add: fakes, use: balance, ratio: 2}"], None, "works out how many"),
         (["arms.mixed.use=balance", "generators.gan.train_on=extra"], "bare", "`use: balance` needs images of flat"),
+        (["generators.gan.model=psdm", "synthetic.fakes.prompts=text"], None, "learns no text prompt"),
+        (
+            ["generators.gan.model=psdm", "generators.gan.train_on=extra", "datasets.extra.split=[0.8, 0.2, 0]"],
+            "bare",
+            "learns no mask prompt",
+        ),
+        (["generators.gan.model=psdm", "arms.mixed.use=balance"], None, "is not drawn by class"),
+        (["generators.gan.model=psdm", "synthetic.fakes.texts=red"], None, "no effect unless `prompts` has text"),
         (["generators.gan.batch=7"], None, "groups of 4"),
         (["arms.mixed.classes=[flat, round]"], None, "scores cannot be compared"),
         (["task.classes=[flat]"], None, "has lesions of the class round"),

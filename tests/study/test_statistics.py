@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from orchestrator.analysis.interval import Estimate, over_seeds, over_seeds_and_groups
-from orchestrator.analysis.results import judge
+from orchestrator.analysis.results import _with_overall, judge
 
 
 @given(st.integers(2, 12), st.integers(1, 12), st.integers(0, 999))
@@ -63,3 +65,11 @@ def test_an_overwhelming_gain_always_gets_its_verdict():
     random = np.random.default_rng(0)
     estimates = (over_seeds_and_groups(random.normal(0.3, 0.03, (3, 10)), np.arange(10)) for _ in range(1000))
     assert {judge(estimate, 3)["verdict"] for estimate in estimates} == {"helps"}
+
+
+def test_overall_dice_weighs_test_sets_by_their_images_as_paper_003_does():
+    dices = {60: 88.22, 62: 90.83, 100: 90.72, 380: 71.24, 196: 62.25}
+    scores = {images: Mock(part=Mock(count=images)) for images in dices}
+    by_test = {images: {"dice": dice, "iou": 1} for images, dice in dices.items()}
+    overall = _with_overall(Mock(scores=scores, arm=Mock(task=Mock(needs="mask"))), by_test)["overall"]
+    assert overall == pytest.approx({"dice": 74.27, "iou": 1}, abs=0.005)

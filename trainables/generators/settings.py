@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveInt, model_validator
 
 from trainables.errors import choices
-from trainables.examples import Examples
+from trainables.examples import Annotation, Examples
 from trainables.settings import ClassName, Model, Preparation, Seed, Settings, listed
 
 if TYPE_CHECKING:
@@ -43,6 +43,23 @@ class Sampling(Settings):
         """Whether samples are near copies of patients' images by design."""
         return False
 
+    @property
+    def paints(self) -> Annotation | None:
+        """What it takes from real images, and what its samples then have."""
+        return None
+
+    def is_by_class(self, generator: Generator) -> bool:
+        return False
+
+    def asking(self, layout: Annotation | None, text: str | None) -> Self:
+        """The same set on given masks or boxes, or under a given text. Raises ValueError if it takes none."""
+        if text or layout not in (None, self.paints):
+            raise ValueError(f"its generator takes no {'text' if text else 'masks' if layout == 'mask' else layout}")
+        return self
+
+    def check_data(self, generator: Any, known: Collection[str]) -> None:
+        """Raise ValueError unless the training images will do. `known` has what some have: boxes, label, columns."""
+
     def check(self, generator: Any) -> None:
         """Raise ValueError if this generator cannot be sampled in this way."""
 
@@ -59,6 +76,10 @@ class MaskSampling(Sampling):
     masks: str | None = None
     """The data set whose training masks are painted. The default is the task's."""
 
+    @property
+    def paints(self) -> Annotation | None:
+        return "mask"
+
 
 class ClassSampling(Sampling):
     """Each sample is drawn for a class, and has no annotation."""
@@ -67,6 +88,9 @@ class ClassSampling(Sampling):
 
     classes: Annotated[dict[ClassName, NonNegativeFloat], BeforeValidator(_with_equal_shares)] | None = None
     """Shares by class, or a list for equal shares. The default is equal shares of the classes with a polyp."""
+
+    def is_by_class(self, generator: Generator) -> bool:
+        return generator.takes_classes
 
     def check_classes(self, known: Collection[str]) -> None:
         """Raise ValueError if it names a class that the generator does not know."""
@@ -79,6 +103,8 @@ class Generator(Model, ABC):
     outside_key = Model.outside_key | {"workers", "per_seed", "init_from"}
     sampling: ClassVar[type[Sampling]]
     uses_validation: ClassVar[bool] = True
+    columns: ClassVar[tuple[str, ...]] = ()
+    """Those of the user's columns that it reads."""
     architecture: ClassVar[tuple[str, ...]]
     """The settings that must be equal for one generator to start from another."""
 

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.batches import Batch, as_batch
 from trainables.devices import mixed_precision
 from trainables.examples import Examples
 from trainables.randomness import SAMPLE, shuffled_rows
@@ -20,8 +19,8 @@ BLACK_LEVEL = 8 / 255
 class Request(NamedTuple):
     randoms: Sequence[np.random.Generator]
     """One for each image."""
-    sources: Batch | None = None
-    """The masks to paint, for a generator that takes them."""
+    sources: Examples | None = None
+    """The masks or boxes to paint, for a generator that takes them."""
     label: str | None = None
     """The class to draw, for a generator that takes one."""
 
@@ -56,9 +55,9 @@ def draw(
     for start in range(0, len(numbers), BATCH):
         chunk = numbers[start : start + BATCH]
         rows = shuffled_rows(chunk, len(sources), seed) if sources else None
-        batch = as_batch(sources[rows], device) if sources and rows is not None else None
+        chosen = sources[rows] if sources and rows is not None else None
         with torch.no_grad(), mixed_precision(device):
-            images = paint(Request(randoms(seed, chunk, label), batch, label)).float()
+            images = paint(Request(randoms(seed, chunk, label), chosen, label)).float()
         encoded = as_pixels(images)
         for position in np.flatnonzero(usable(images).cpu()):
             yield Sample(chunk[position], encoded[position], None if rows is None else int(rows[position]))

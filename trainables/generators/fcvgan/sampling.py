@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trainables.batches import as_batch
 from trainables.devices import place
 from trainables.generators.fcvgan.latent import Autoencoder
 from trainables.generators.fcvgan.settings import Fcvgan, FcvganSampling
@@ -13,13 +14,13 @@ from trainables.weights import load_weights
 
 class FcvganPainter:
     def __init__(self, settings: Fcvgan, weights: bytes, sampling: FcvganSampling, device: torch.device) -> None:
-        self.settings, self.latent = settings, sampling.latent
+        self.settings, self.latent, self.device = settings, sampling.latent, device
         self.network = place(Autoencoder(settings), device).eval()
         load_weights(self.network, weights)
 
     def __call__(self, request: Request) -> Tensor:
-        batch, randoms = request.sources, request.randoms
-        assert batch
+        assert request.sources
+        batch, randoms = as_batch(request.sources, self.device), request.randoms
         noise = np.stack([random.standard_normal(self.settings.latent_size) for random in randoms])
         z = torch.from_numpy(noise).to(batch.masks)
         if (encoder := self.network.encoder) and self.latent == "encoder":

@@ -48,7 +48,7 @@ class Clustering(Preparation):
     clusters: int | dict[str, int]
     seed: int
 
-    def prepare(self, train: Examples, device: torch.device) -> dict[str, bytes]:
+    def prepare(self, train: Examples, validation: Examples, device: torch.device) -> dict[str, bytes]:
         from trainables.generators.stylegan.clustering import cluster
 
         return cluster(self, train, device)
@@ -57,7 +57,7 @@ class Clustering(Preparation):
 class GuideFitting(Preparation):
     vit: str
 
-    def prepare(self, train: Examples, device: torch.device) -> dict[str, bytes]:
+    def prepare(self, train: Examples, validation: Examples, device: torch.device) -> dict[str, bytes]:
         from trainables.generators.stylegan.guidance import fit_guide
 
         return fit_guide(self.vit, train, device)

@@ -1,0 +1,1 @@
+"""PSDM: latent diffusion guided by masks, boxes, text and classes."""
