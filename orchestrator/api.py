@@ -128,8 +128,9 @@ def generate(
         sources = generating.sources_to_paint(plan, stream, masks, boxes, Path(scratch))
         count = count or (len(sources[0]) if sources and masks else 16)
         rows = (row for each in variants for row in generating.painted(plan, *each, sources, count, keep_copies))
+        given = {"given_masks": bool(masks), "given_boxes": list(boxes), "given_texts": list(texts)}
         try:
-            written = exporting.export(rows, folder, "folder", cards.stream_card(plan, variants[0][0]))
+            written = exporting.export(rows, folder, "folder", cards.stream_card(plan, stream, None, given))
         except ModelError as error:
             raise UserError(f"{name}: {error}") from error
     return Written(written, count * len(variants) - written)

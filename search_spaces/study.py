@@ -1,5 +1,6 @@
 """A study with every grid expanded and every default filled in."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -83,6 +84,18 @@ class Setting:
     arms: list[Arm]
     pairs: list[tuple[Arm, Arm]]
     """Each arm with each of its references."""
+
+    def without_overlap(self, names: Collection[str]) -> list[str]:
+        """These data sets, less the views of an earlier one, whose images would count twice."""
+
+        def ancestry(name: str) -> set[str]:
+            dataset = self.datasets[name]
+            return {name}.union(*map(ancestry, dataset.parents if isinstance(dataset, View) else ()))
+
+        kept: list[str] = []
+        for name in self.datasets:
+            kept += [name] if name in names and not ancestry(name) & set(kept) else []
+        return kept
 
     @property
     def trained_on(self) -> set[str | None]:

@@ -1,12 +1,17 @@
 """What workers exchange, so that N of them compute what one would on the whole batch."""
 
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+BUCKET = 2**26
+"""About so many values are exchanged at once, which bounds the memory of their copies."""
 
 
 def _alone() -> bool:
@@ -41,13 +46,16 @@ def gathered(rows: Tensor, count: int) -> Tensor:
 
 
 def average_gradients(parameters: Iterable[Tensor]) -> None:
-    """One exchange for a whole phase. Unlike DDP, this needs no care around alternating GAN phases."""
+    """After a whole phase. Unlike DDP, this needs no care around alternating GAN phases."""
     if _alone():
         return
     gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-    flat = average(torch.cat([gradient.flatten() for gradient in gradients]))
-    for gradient, mean in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
-        gradient.copy_(mean.view(gradient.shape))
+    buckets = np.cumsum([gradient.numel() for gradient in gradients]) // BUCKET
+    for bucket in np.unique(buckets):
+        members = list(compress(gradients, buckets == bucket))
+        flat = average(torch.cat([gradient.flatten() for gradient in members]))
+        for gradient, mean in zip(members, flat.split([each.numel() for each in members]), strict=True):
+            gradient.copy_(mean.view(gradient.shape))
 
 
 class _Normalise(torch.autograd.Function):

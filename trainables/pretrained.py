@@ -37,9 +37,11 @@ class ImageNetInput(nn.Module):
         return (images - self.mean) / self.deviation
 
 
-def check_accepts(name: str, network: nn.Module, image_size: int) -> None:
-    try:
-        with torch.no_grad():
-            network.eval()(torch.zeros(1, 3, image_size, image_size))
-    except (RuntimeError, AssertionError) as error:
-        raise UserError(f"{name} cannot take {image_size} px: {error}\nChange the task's `image_size`.") from error
+def check_accepts(name: str, network: nn.Module, *sides: int) -> None:
+    for side in sides:
+        try:
+            with torch.no_grad():
+                network.eval()(torch.zeros(1, 3, side, side))
+        except (RuntimeError, AssertionError) as error:
+            fix = "Change the task's `image_size`" + (", or set `multi_scale: false`" if len(sides) > 1 else "")
+            raise UserError(f"{name} cannot take {side} px: {error}\n{fix}.") from error

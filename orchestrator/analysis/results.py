@@ -37,8 +37,9 @@ def _with_overall(cell: Cell, by_test: dict[str, dict[str, float]]) -> dict[str,
     """A segmenter's means over the images of all its test sets, once all are scored."""
     if cell.arm.task.needs != "mask" or len(by_test) < 2 or not all(by_test.values()) or OVERALL in by_test:
         return by_test
-    images = [scores.part.count for scores in cell.scores.values()]
-    means = {name: np.average([each[name] for each in by_test.values()], weights=images) for name in ("dice", "iou")}
+    tests = cell.setting.without_overlap(by_test)
+    images = [cell.scores[test].part.count for test in tests]
+    means = {name: np.average([by_test[test][name] for test in tests], weights=images) for name in ("dice", "iou")}
     return by_test | {OVERALL: means}
 
 

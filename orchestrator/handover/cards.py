@@ -1,6 +1,7 @@
 """The README of an export: where its images come from."""
 
 import json
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -30,7 +31,8 @@ def real_data(plan: Plan, name: str) -> dict[str, Any]:
     return {key: value for parent in dataset.parents for key, value in real_data(plan, parent).items()}
 
 
-def stream_card(plan: Plan, stream: Stream, teacher: Teacher | None = None) -> str:
+def stream_card(plan: Plan, stream: Stream, teacher: Teacher | None = None, given: Mapping[str, Any] = {}) -> str:
+    """`given` has what the user asked for in place of the set's own prompts."""
     model = stream.generator.model
     facts: dict[str, Any] = {
         "study": plan.study.name,
@@ -43,7 +45,10 @@ def stream_card(plan: Plan, stream: Stream, teacher: Teacher | None = None) -> s
     for earlier in stream.generator.lineage[1:]:
         facts[f"started from {earlier.name}, trained on"] = real_data(plan, str(earlier.model.train_on))
     annotations = "They have no annotations."
-    if isinstance(stream.sampling, MaskSampling) and stream.sampling.paints:
+    facts |= {key: value for key, value in given.items() if value}
+    if given.get("given_masks") or given.get("given_boxes"):
+        annotations = "Each annotation is the one it was given."
+    elif isinstance(stream.sampling, MaskSampling) and stream.sampling.paints:
         annotations = "Each annotation is the one it was asked to paint."
         facts["masks_from"] = real_data(plan, str(stream.sampling.masks))
     if teacher:

@@ -99,6 +99,10 @@ class _Replicate:
         if isinstance(sampling, MaskSampling) and sampling.paints:
             masks = self._data.part(str(sampling.masks), "train", sampling.paints)
         shares = self._pairing.shares(synthetic, generator)
+        if masks and (lacking := [name for name in shares if name and name not in self._pairing.classes(masks)]):
+            raise UserError(
+                f"synthetic.{synthetic.name}: {masks.name} has no masks of the class {lacking[0]}. Set `classes`."
+            )
         stream = Stream(
             self._name(synthetic.name, synthetic.generator.varies_by_seed), generator, sampling, masks, shares
         )
@@ -158,10 +162,11 @@ class _Replicate:
         deficits = self._pairing.deficits(arm, addition, real, stream) if arm.mixture.use == "balance" else None
         if stream:
             quotas = deficits or stream.quotas(count)
-            # A generator's class is taken on trust, unless the set names an annotator to check it.
-            has_label = not {None, UNLABELLED} & quotas.keys() and not addition.annotator.is_stated
+            # What a generator was asked for is taken on trust, unless the set names an annotator to check it.
+            has_label = not {None, UNLABELLED} & quotas.keys()
             is_ready = has_label if arm.task.needs == "label" else stream.sampling.paints in ("mask", arm.task.needs)
-            teacher = None if is_ready else self._teacher(arm, addition, stream, quotas)
+            is_trusted = is_ready and not addition.annotator.is_stated
+            teacher = None if is_trusted else self._teacher(arm, addition, stream, quotas)
             self._plan.notes += [f"{addition.name}: {text}" for text in stream.sampling.warnings()]
             return [Selection(f"{stream.name} ×{sum(quotas.values())}", stream, quotas, teacher)]
         ready, bare = self._data.offered(addition.name, arm.task.needs, count)

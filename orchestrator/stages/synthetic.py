@@ -98,7 +98,7 @@ class Stream(Stage):
 
         ids, examples = sources or ((), None)
         prefix, columns = self.block(0, label).key[:8], {"label": label} if label and label != UNLABELLED else {}
-        for sample in draw(self.painter(store, device), examples, numbers, self.sampling.seed, device, label):
+        for sample in draw(self.painter(store, device), examples, numbers, self.sampling.own_seed, device, label):
             origin = {"generator": self.generator.key, "sample": sample.number} | self.sampling.identity()
             mask, boxes = None, None
             if examples and sample.source is not None:

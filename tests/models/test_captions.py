@@ -13,6 +13,8 @@ from trainables.generators.psdm.attributes import checked, stated
         ("pathology", "Carcinoma was ruled out. Tubular adenoma", ["tubular adenoma"]),
         ("pathology", "A non-neoplastic polyp with no adenoma", ["non-neoplastic"]),
         ("size", "No ulcer. It measures 1.5 cm", ["1.5 cm"]),
+        ("type", "A non-bleeding sessile polyp", ["sessile"]),
+        ("pathology", "Not consistent with carcinoma. Malignant: no. Histology: adenoma", ["adenoma"]),
         ("colour", "Covered, and ulcerated", []),
     ],
 )
@@ -27,7 +29,7 @@ def test_an_answer_passes_only_if_the_report_states_it(answer, value):
 
 def test_captions_columns_and_reports_fill_the_papers_templates(monkeypatch):
     class Parrot:
-        """Answers with the whole question, names and all."""
+        """Answers with the whole question, the patient and all."""
 
         def __init__(self, *_):
             self.answers = list

@@ -48,9 +48,7 @@ def test_it_learns_each_images_own_class_in_the_order_of_its_names():
     assert trained.facts["best_val_auc"] == 1
 
 
-@pytest.mark.parametrize(
-    ("network", "message"), [("resnet11", "Cannot load"), ("vit_tiny_patch16_224", "cannot take 32 px")]
-)
-def test_a_network_that_cannot_work_is_refused_before_training(network, message):
-    with pytest.raises(UserError, match=message):
-        tiny("classifier", network=network).preflight()
+def test_a_vit_takes_the_studys_size_and_an_unknown_name_is_refused():
+    tiny("classifier", network="vit_tiny_patch16_224").preflight()
+    with pytest.raises(UserError, match="Cannot load"):
+        tiny("classifier", network="resnet11").preflight()

@@ -14,7 +14,7 @@ from trainables.examples import Examples
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_resumed_training_equals_an_unbroken_one_bit_for_bit(name):
-    model = tiny(name, checkpoint="best")
+    model = tiny(name).changed(checkpoint="best")
     unbroken = train(model, first := SavingRun())
     for steps_done in (3, 6):
         resumed = train(model, second := SavingRun(resume_from=first.checkpoints[steps_done - 1]))

@@ -5,6 +5,7 @@ import torch
 import torch.distributed as dist
 
 from tests.models.helpers import TRAIN, learner, tiny
+from trainables import distributed
 from trainables.batches import Batches
 from trainables.run import LocalRun
 
@@ -43,6 +44,7 @@ def phases(name, run, **changes):
 def worker(number, folder):
     """Processes 0 and 1 train together. Process 2 trains alone, and StyleGAN2 also in passes of 4."""
     torch.set_num_threads(1)
+    distributed.BUCKET = 10_000
     torch.set_default_dtype(torch.float64)
     if number < 2:
         dist.init_process_group("gloo", f"file://{folder}/meeting", rank=number, world_size=2)

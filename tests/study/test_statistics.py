@@ -8,6 +8,8 @@ from scipy import stats
 
 from orchestrator.analysis.interval import Estimate, over_seeds, over_seeds_and_groups
 from orchestrator.analysis.results import _with_overall, judge
+from search_spaces.datasets import View
+from search_spaces.study import Setting
 
 
 @given(st.integers(2, 12), st.integers(1, 12), st.integers(0, 999))
@@ -69,7 +71,11 @@ def test_an_overwhelming_gain_always_gets_its_verdict():
 
 def test_overall_dice_weighs_test_sets_by_their_images_as_paper_003_does():
     dices = {60: 88.22, 62: 90.83, 100: 90.72, 380: 71.24, 196: 62.25}
-    scores = {images: Mock(part=Mock(count=images)) for images in dices}
-    by_test = {images: {"dice": dice, "iou": 1} for images, dice in dices.items()}
-    overall = _with_overall(Mock(scores=scores, arm=Mock(task=Mock(needs="mask"))), by_test)["overall"]
+    scores = {str(images): Mock(part=Mock(count=images)) for images in dices} | {"pool": Mock(part=Mock(count=162))}
+    by_test = {str(images): {"dice": dice, "iou": 1} for images, dice in dices.items()} | {
+        "pool": {"dice": 91, "iou": 0}
+    }
+    setting = Setting("", dict.fromkeys(scores) | {"pool": View.model_validate({"from": ["62", "100"]})}, [], [], [])
+    cell = Mock(scores=scores, setting=setting, arm=Mock(task=Mock(needs="mask")))
+    overall = _with_overall(cell, by_test)["overall"]
     assert overall == pytest.approx({"dice": 74.27, "iou": 1}, abs=0.005)

@@ -44,6 +44,10 @@ class Sampling(Settings):
         return False
 
     @property
+    def own_seed(self) -> int:
+        return self.seed
+
+    @property
     def paints(self) -> Annotation | None:
         """What it takes from real images, and what its samples then have."""
         return None

@@ -52,9 +52,12 @@ def draw(
     paint: Painter, sources: Examples | None, numbers: range, seed: int, device: torch.device, label: str | None = None
 ) -> Iterator[Sample]:
     """The usable samples among `numbers`. Every mask is used once before any is used again."""
+    suitable = np.arange(len(sources or ()))
+    if label and sources and sources.labels is not None:  # a class is painted on its own masks
+        suitable = suitable[sources.labels == label]
     for start in range(0, len(numbers), BATCH):
         chunk = numbers[start : start + BATCH]
-        rows = shuffled_rows(chunk, len(sources), seed) if sources else None
+        rows = suitable[shuffled_rows(chunk, len(suitable), seed)] if sources else None
         chosen = sources[rows] if sources and rows is not None else None
         with torch.no_grad(), mixed_precision(device):
             images = paint(Request(randoms(seed, chunk, label), chosen, label)).float()

@@ -49,12 +49,15 @@ ATTRIBUTES = {
 COLUMNS = ("report", "caption", "color", *ATTRIBUTES)
 
 _CLAUSE_ENDS = re.compile(
-    r"[;:\n]|\.(?!\d)|, (?!(?:\w+,? )?n?or\b)|\b(?:but|however|although|rather|and is|with(?! no\b))\b"
+    r"[;\n]|:(?! *(?:no|none|absent)\b)|\.(?!\d)|, (?!(?:\w+,? )?n?or\b)|"
+    r"\b(?:but|however|although|rather|and is|(?<!consistent )(?<!compatible )with(?! no\b))\b"
 )
 _DENIES_WHAT_FOLLOWS = re.compile(
-    r"\b(?:no|not|without|neither|nor|non|never|negative for|free of|absence of|than)\b|n't"
+    r"\b(?:no|not|without|neither|nor|never|negative for|free of|absence of|than)\b|n't|\bnon $"
 )
-_DENIES_WHAT_PRECEDES = re.compile(r"\b(?:ruled out|excluded|absent|unlikely|not (?:seen|found|present|observed))\b")
+_DENIES_WHAT_PRECEDES = re.compile(
+    r"\b(?:ruled out|excluded|absent|unlikely|not (?:seen|found|present|observed))\b|: *no"
+)
 
 
 def _terms(name: str, text: str) -> list[re.Match[str]]:

@@ -43,18 +43,26 @@ class Reader:
         return self._tokenizer.batch_decode(written[:, start:], skip_special_tokens=True)
 
 
+def _question(report: str, name: str) -> str:
+    """A small model does far better at choosing than at quoting."""
+    options = "".join(f"\n- {each}" for each in (*dict.fromkeys(attributes.stated(name, report)), "not stated"))
+    return f"Colonoscopy report: {report}\n\n{ATTRIBUTES[name].question}\nOPTIONS:{options}"
+
+
 def extract(language_model: str, reports: Iterable[str], device: torch.device) -> dict[str, dict[str, str]]:
     """The attributes of each distinct report. Nothing is asked where no answer could pass the check."""
     found: dict[str, dict[str, str]] = {report: {} for report in reports}
-    asked = [(each, name) for each in sorted(found, key=len) for name in ATTRIBUTES if attributes.stated(name, each)]
+    asked = [
+        (each, name)
+        for each in sorted(found, key=len)
+        for name in ATTRIBUTES
+        if attributes.stated(name, each[:LONGEST_REPORT])
+    ]
     reader = Reader(language_model, device) if asked else None
     for start in range(0, len(asked), BATCH):
         assert reader
         chunk = asked[start : start + BATCH]
-        questions = [
-            f"Answer from this colonoscopy report.\n\n{report[:LONGEST_REPORT]}\n\n{ATTRIBUTES[name].question}"
-            for report, name in chunk
-        ]
+        questions = [_question(report[:LONGEST_REPORT], name) for report, name in chunk]
         for (report, name), answer in zip(chunk, reader.answers(questions), strict=True):
             if value := attributes.checked(name, answer, report):
                 found[report][name] = value
@@ -78,5 +86,8 @@ def captions(language_model: str, notes: Sequence[Mapping[str, str]], device: to
 def caption_all(language_model: str, train: Examples, validation: Examples, device: torch.device) -> dict[str, bytes]:
     notes: list[Mapping[str, str]] = []
     for each in (train, validation):
-        notes += [{}] * len(each) if each.notes is None else list(each.notes)
+        for row in range(len(each)):
+            # The report of a frame with no polyp describes the wall.
+            is_clear = each.boxes is not None and each.boxes[row] is not None and not len(each.boxes[row].corners)
+            notes.append({} if is_clear or each.notes is None else each.notes[row])
     return {CAPTIONS: json.dumps(captions(language_model, notes, device), indent=0).encode()}

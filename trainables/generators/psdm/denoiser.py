@@ -90,6 +90,8 @@ class Denoiser(nn.Module):
         self.mask = nn.Linear(self.side**2, context) if settings.mask_route == "tokens" else None
         if not self.mask:
             self.unet.conv_in = _WithMask(self.unet.conv_in)
+        if settings.gradient_checkpointing:
+            self.unet.enable_gradient_checkpointing()
         place(self, device)
 
     def trained(self) -> dict[str, nn.Parameter]:

@@ -35,6 +35,17 @@ def guided(unconditional: Tensor, prompted: Sequence[Tensor], weights: Sequence[
     return unconditional.lerp(mixture, guidance)
 
 
+def _shows_a_polyp(request: Request) -> list[bool]:
+    sources = request.sources
+    if sources and sources.boxes is not None:
+        return [len(each.corners) > 0 for each in sources.boxes]
+    return (
+        [bool(mask.any()) for mask in sources.masks]
+        if sources and sources.masks is not None
+        else [True] * len(request.randoms)
+    )
+
+
 class PsdmPainter:
     def __init__(self, settings: Psdm, weights: bytes, sampling: PsdmSampling, device: torch.device) -> None:
         self.sampling, self.autoencoder = sampling, Autoencoder(settings.base, settings.vae, device)
@@ -43,12 +54,11 @@ class PsdmPainter:
         vocabulary = as_json(Product(self.denoiser).take_weights(weights))
         if unknown := [kind for kind in sampling.prompts if TRAINED_BY[kind] not in vocabulary["stages"]]:
             raise ModelError(f"its generator has learnt no {unknown[0]} prompt, since no training image gave one.")
-        # Beside a layout only the fine part is used, which cannot contradict it in size or place.
-        fine = [own for _, own in vocabulary["captions"] if own]
-        self.classes, self.texts = (
-            vocabulary["classes"],
-            sampling.texts or fine or [c for c, _ in vocabulary["captions"] if c],
-        )
+        self.classes, (coarse, fine) = vocabulary["classes"], zip(*vocabulary["captions"], strict=True)
+        # A coarse prompt could contradict a layout in size or place.
+        self.texts = sampling.texts or [*filter(None, fine)] or [*filter(None, () if sampling.paints else coarse)]
+        if "text" in sampling.prompts and not self.texts:
+            raise ModelError("the training texts give only sizes and places, which the layout fixes. Give `texts`.")
         self.guidance = (7.5 if settings.has_base else 5.0) if sampling.guidance is None else sampling.guidance
 
     def solver(self) -> Any:
@@ -66,7 +76,9 @@ class PsdmPainter:
     def prompts(self, kind: str, request: Request) -> list[Prompt]:
         randoms, sources = request.randoms, request.sources
         if kind == "text":
-            return [Prompt(self.texts[random.integers(len(self.texts))]) for random in randoms]
+            texts = [self.texts[random.integers(len(self.texts))] for random in randoms]
+            # An empty layout is stored as a frame with no polyp, so no text may ask for one.
+            return [Prompt(text * shown) for text, shown in zip(texts, _shows_a_polyp(request), strict=True)]
         if kind == "class":
             return [Prompt(class_prompt(self.classes.index(request.label)))] * len(randoms)
         assert sources

@@ -55,6 +55,8 @@ class Encoding(Preparation):
 
 
 class Captioning(Preparation):
+    outside_key = frozenset({"image_size"})
+
     language_model: Pretrained
 
     def prepare(self, train: Examples, validation: Examples, device: torch.device) -> dict[str, bytes]:
@@ -78,6 +80,11 @@ class PsdmSampling(MaskSampling, ClassSampling):
     def paints(self) -> Annotation | None:
         return "mask" if "mask" in self.prompts else "boxes" if "box" in self.prompts else None
 
+    @property
+    def own_seed(self) -> int:
+        """Other prompts get other noise, or an arm that adds two such sets would get each image twice, retouched."""
+        return self.seed + 2**32 * sum(2**place for place, kind in enumerate(TRAINED_BY) if kind in self.prompts)
+
     def is_by_class(self, generator: Generator) -> bool:
         return "class" in self.prompts
 
@@ -91,6 +98,8 @@ class PsdmSampling(MaskSampling, ClassSampling):
     def check(self, generator: Psdm) -> None:
         if {"mask", "box"} <= set(self.prompts):
             raise ValueError("`prompts` has both mask and box, and they share one encoder. Choose one.")
+        if self.solver == "ddim" and 1000 % (self.solver_steps or 1):
+            raise ValueError("DDIM's `solver_steps` must divide 1000, or it would not start at pure noise.")
         for key, prompt in (("texts", "text"), ("classes", "class")):
             if getattr(self, key) and prompt not in self.prompts:
                 raise ValueError(f"`{key}` has no effect unless `prompts` has {prompt}. Add it.")
@@ -108,6 +117,7 @@ class PsdmSampling(MaskSampling, ClassSampling):
 
 class Psdm(Generator):
     sampling, needs, columns = PsdmSampling, None, COLUMNS
+    outside_key = Generator.outside_key | {"gradient_checkpointing"}
     architecture = ("image_size", "base", "vae", "text_encoder", "width", "lora_rank", "mask_route")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
@@ -137,6 +147,9 @@ class Psdm(Generator):
     language_model: Pretrained = "google/flan-t5-base"
     """It reads attributes out of reports. With `none`, a report is a ready caption."""
 
+    gradient_checkpointing: bool = False
+    """Less memory, for a slower step."""
+
     steps: PositiveInt = 10_000
     curriculum: Curriculum = Curriculum()
     replay: Annotated[float, Field(ge=0, lt=1)] = 0.25
@@ -152,6 +165,8 @@ class Psdm(Generator):
     def _check(self) -> Self:
         if self.lora_rank and not self.has_base:
             raise ValueError("`lora_rank` adapts a pretrained U-Net. Name a `base`, or remove it.")
+        if self.patience or self.checkpoint == "best" or self.schedule == "plateau":
+            raise ValueError("`patience`, `checkpoint: best` and `plateau` could cut a stage out. Remove them.")
         if self.text_encoder and self.has_base:
             raise ValueError("the base's U-Net understands only its own text encoder. Remove `text_encoder`.")
         return self

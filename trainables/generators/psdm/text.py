@@ -21,18 +21,29 @@ def class_prompt(position: int) -> str:
     return f"a v{position}* polyp"
 
 
+def _loaded(name: str, is_pipeline: bool) -> tuple[Any, Any]:
+    """A tokenizer, and the part of a model that encodes text."""
+    import transformers
+
+    if is_pipeline:
+        tokenizer = transformers.CLIPTokenizer.from_pretrained(name, subfolder="tokenizer")
+        return tokenizer, transformers.CLIPTextModel.from_pretrained(
+            name, subfolder="text_encoder", dtype=torch.float32
+        )
+    model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+    encoder = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
+    return transformers.AutoTokenizer.from_pretrained(name), encoder
+
+
 class TextEncoder:
     def __init__(self, settings: Psdm, device: torch.device) -> None:
         self._device, self._is_base, name = device, settings.has_base, settings.text_encoder or settings.base
         self._model: Any = None
         if not is_none(name):
-            from transformers import AutoModel, AutoTokenizer
-
-            tokenizer, encoder = ("tokenizer", "text_encoder") if self._is_base else ("", "")
             with loading(f"the text encoder of '{location(name)}'", otherwise="use `preset: tiny`"):
-                self._tokenizer: Any = AutoTokenizer.from_pretrained(location(name), subfolder=tokenizer)
-                self._model = AutoModel.from_pretrained(location(name), subfolder=encoder, dtype=torch.float32)
-            self._model.to(device).eval()
+                self._tokenizer, self._model = _loaded(location(name), self._is_base)
+                self._model.to(device).eval()
+                self.embedded([""])
         self.encode = lru_cache(MOST_KEPT)(self._encoded if self._model else self._hashed)
 
     def _encoded(self, prompt: str) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.distributed import average
+from trainables.errors import ModelError
 from trainables.examples import POLYP, Examples
 from trainables.generators.psdm.autoencoder import LATENTS
 from trainables.generators.psdm.captions import CAPTIONS
@@ -36,6 +37,12 @@ class PsdmLearner(Learner):
         self.timetable = Timetable(
             settings, Prompts(train, captions[: len(train)], classes), classes not in ([], [POLYP])
         )
+        has_notes = train.notes is not None and any(train.notes)
+        if settings.curriculum.text and has_notes and "text" not in self.timetable.stages:
+            raise ModelError(
+                "no report gives a prompt, as happens when they are not in English. Set `language_model: none` to use "
+                "them as they are, or `curriculum: {text: 0}`."
+            )
         self.validation = Prompts(validation, captions[len(train) :], classes)
 
         self.denoiser = Denoiser(settings, self.means.shape[1:], run.device)

@@ -1,6 +1,7 @@
 """Training and prediction for any timm network."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import timm
@@ -21,9 +22,11 @@ from trainables.weights import load_weights
 
 def network(settings: Classifier, download: bool) -> nn.Module:
     with loading(f"the network '{settings.network}'", otherwise="set `pretrained: false`"):
-        built = timm.create_model(
-            settings.network, settings.pretrained and download, num_classes=len(settings.class_names)
+        is_fixed = getattr(timm.get_pretrained_cfg(settings.network), "fixed_input_size", False)  # as a ViT is
+        sizes: dict[str, Any] = {"num_classes": len(settings.class_names)} | (
+            {"img_size": settings.image_size} if is_fixed else {}
         )
+        built = timm.create_model(settings.network, settings.pretrained and download, **sizes)
     inputs = timm.data.resolve_model_data_config(built)
     return nn.Sequential(ImageNetInput(inputs["mean"], inputs["std"]), built)
 

@@ -37,7 +37,12 @@ class Segmenter(Task):
 
     @property
     def steps_for_a_batch(self) -> int:
-        return 3 if self.multi_scale else 1
+        return len(self.training_sizes)
+
+    @property
+    def training_sizes(self) -> tuple[int, ...]:
+        side, quarter = self.image_size, 32 * max(1, round(self.image_size / 128))
+        return (max(32, side - quarter), side, side + quarter) if self.multi_scale else (side,)
 
     @abstractmethod
     def network(self, download: bool) -> torch.nn.Module:
@@ -99,7 +104,7 @@ class Smp(Segmenter):
     def preflight(self) -> None:
         from trainables.pretrained import check_accepts
 
-        check_accepts(f"{self.architecture} on {self.encoder}", self.network(download=True), self.image_size)
+        check_accepts(f"{self.architecture} on {self.encoder}", self.network(download=True), *self.training_sizes)
 
 
 class OnBackbone(Segmenter):
@@ -128,7 +133,7 @@ class OnBackbone(Segmenter):
     def preflight(self) -> None:
         from trainables.pretrained import check_accepts
 
-        check_accepts(self.backbone, self.network(download=True), self.image_size)
+        check_accepts(self.backbone, self.network(download=True), *self.training_sizes)
 
 
 class Pranet(OnBackbone):

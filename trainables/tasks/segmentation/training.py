@@ -20,7 +20,6 @@ from trainables.tasks.segmentation.settings import Segmenter
 from trainables.weights import load_weights
 
 IMAGE = (1, 2, 3)
-SCALES = (0.75, 1, 1.25)
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "dice": losses.dice_and_cross_entropy,
     "structure": losses.structure,
@@ -55,8 +54,8 @@ class SegmentationLearner(Learner):
 
     def _at_scale(self, step: int) -> Batch:
         """Each batch serves three steps, one at each scale."""
-        batch, _ = self.batches.at(step // len(SCALES))
-        side = 32 * max(1, round(self.settings.image_size * SCALES[step % len(SCALES)] / 32))
+        sizes = self.settings.training_sizes
+        batch, side = self.batches.at(step // len(sizes))[0], sizes[step % len(sizes)]
         return Batch(*(F.interpolate(each, side, mode="bilinear", align_corners=True) for each in batch))
 
     def validate(self) -> dict[str, float]:
