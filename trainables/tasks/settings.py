@@ -85,14 +85,9 @@ class Task(Model, ABC):
     def findings(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Finding]: ...
 
 
-class Detection(Task):
-    """Any task that predicts boxes."""
-
-    main_metric, needs = "map50", "boxes"
-    confident = 0.0  # its findings have passed the validation threshold already
-
+class WithClasses(Task):
     classes: ClassNames | None = None
-    """The classes to tell apart. The default is one class for all lesions."""
+    """The classes to tell apart. By default a detector has one, and a classifier those of the real training images."""
 
     @property
     def told_apart(self) -> tuple[str, ...]:
@@ -101,6 +96,13 @@ class Detection(Task):
     @property
     def class_names(self) -> tuple[str, ...]:
         return self.classes or (POLYP,)
+
+
+class Detection(WithClasses):
+    """Any task that predicts boxes."""
+
+    main_metric, needs = "map50", "boxes"
+    confident = 0.0  # its findings have passed the validation threshold already
 
     def truths(self, examples: Examples) -> list[Boxes]:
         assert examples.boxes is not None
@@ -119,22 +121,10 @@ class Detection(Task):
         return map(judged, *in_both_views(self, weights, examples, device))
 
 
-class Classification(Task):
+class Classification(WithClasses):
     """Any task that gives a whole frame a class."""
 
     main_metric, needs, confident = "auc", "label", 0.8
-
-    classes: ClassNames | None = None
-    """The default is those of the real training images, which planning fills in."""
-
-    @property
-    def told_apart(self) -> tuple[str, ...]:
-        return self.classes or ()
-
-    @property
-    def class_names(self) -> tuple[str, ...]:
-        assert self.classes
-        return self.classes
 
     def truths(self, examples: Examples) -> np.ndarray:
         assert examples.labels is not None

@@ -42,7 +42,8 @@ def lazy_adam(network: nn.Module, rate: float, interval: int | None) -> torch.op
     return adam(network.parameters(), rate * share, (0.0, 0.99**share))
 
 
-def averaging_decay(batch: int, images_seen: int) -> float:
+def averaging_decay(batch: int, images_seen: float) -> float:
+    """At first the average is short, so that it forgets the random start."""
     return 0.5 ** (batch / max(min(batch * 10_000 / 32, 0.05 * images_seen), 1e-8))
 
 
@@ -211,7 +212,7 @@ class StyleganLearner(Learner):
 
     @torch.no_grad()
     def _update_average(self, step: int) -> None:
-        decay = averaging_decay(self.settings.batch, step * self.settings.batch)
+        decay = averaging_decay(self.settings.batch, np.inf if self.settings.init_from else step * self.settings.batch)
         torch._foreach_lerp_([*self.average.parameters()], [*self.generator.parameters()], 1 - decay)
         if isinstance(self.generator.synthesis, Synthesis3):
             self.average.get_buffer("synthesis.mean_squares").copy_(self.generator.synthesis.mean_squares)
