@@ -14,9 +14,10 @@ from benchmarks.timing import race
 from trainables.devices import best_device, device_name
 from trainables.generators.stream import Request, randoms
 from trainables.generators.stylegan import layers
+from trainables.generators.stylegan.phases import R1_INTERVAL
 from trainables.generators.stylegan.sampling import StyleganPainter
 from trainables.generators.stylegan.settings import Stylegan2, StyleganSampling
-from trainables.generators.stylegan.training import R1_INTERVAL, StyleganLearner
+from trainables.generators.stylegan.training import StyleganLearner
 from trainables.run import LocalRun
 
 ON_A_CPU = {

@@ -21,7 +21,7 @@ from orchestrator.datasets.importing import Importer
 from orchestrator.handover import cards, generating, sets
 from orchestrator.mirroring import LiveMirror
 from orchestrator.plan import Plan
-from orchestrator.planning.replicate import make_plan
+from orchestrator.planning.cells import make_plan
 from orchestrator.report.outputs import Outputs, gather, write_design, write_outputs
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Source

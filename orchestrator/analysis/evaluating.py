@@ -77,9 +77,9 @@ def of_coco_files(
         document = json.loads(read_text(path := truth))
         images = sorted(document["images"], key=lambda image: image["id"])
         lesions = _by_image(document["annotations"], document, needs_scores=False)
-        areas = [image["width"] * image["height"] for image in images]
+        areas = [int(image["width"]) * int(image["height"]) for image in images]
         found = _by_image(_renumbered(json.loads(read_text(path := predicted)), document), document, needs_scores=True)
-    except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
         raise UserError(
             f"{path} is not valid COCO: {cause}. The predictions come first, each with image_id, category_id, bbox "
@@ -139,7 +139,7 @@ def _by_image(annotations: Iterable[dict[str, Any]], truth: dict[str, Any], need
         for key, known in (("image_id", rows), ("category_id", categories)):
             if each[key] not in known:
                 raise ValueError(f"the truth has no {key} {each[key]!r}, only such as {next(iter(known), None)!r}")
-        if each.get("iscrowd"):
+        if int(each.get("iscrowd") or 0):
             raise ValueError("crowd regions are not scored here")
         x, y, width, height, score = numbers = np.array([*each["bbox"], each["score"] if needs_scores else 1], float)
         if not np.isfinite(numbers).all() or min(width, height) < 0:

@@ -1,0 +1,78 @@
+"""From a study to its cells: each arm's trial and scores, for each setting and seed."""
+
+from dataclasses import replace
+
+from infra.records import Records, digest
+from infra.store import Store
+from orchestrator.datasets.catalogue import Catalogue
+from orchestrator.datasets.importing import Importer
+from orchestrator.plan import Cell, Plan
+from orchestrator.planning import pairing
+from orchestrator.planning.additions import added_sets
+from orchestrator.planning.replicate import Replicate
+from orchestrator.stages.part import Part
+from orchestrator.stages.scores import Scores
+from orchestrator.watching import Watcher
+from search_spaces.study import Arm, BroughtSet, GeneratedSet, Study
+from trainables.errors import UserError
+
+
+def make_plan(study: Study, store: Store, watcher: Watcher, validation_only: bool = False) -> Plan:
+    plan = Plan(study, Records(store), validation_only)
+    importer = Importer(plan.records, study.name, study.folder, watcher)
+    catalogues: dict[str, Catalogue] = {}
+    pairings: dict[str, pairing.Pairing] = {}
+    for setting in study.settings:
+        for position, seed in enumerate(study.seeds):
+            fold = position if study.folds else 0
+            brought = [(each.name, each.source) for each in setting.sets if isinstance(each, BroughtSet)]
+            data = digest([repr(setting.datasets), repr(brought), sorted(map(str, setting.trained_on)), fold])
+            if data not in catalogues:
+                catalogues[data], pairings[data] = (
+                    Catalogue(setting, fold, importer, watcher),
+                    pairing.Pairing(plan.records),
+                )
+            plan.catalogues[setting.name, fold] = catalogues[data]
+            stages = Replicate(plan, importer, pairings[data], setting, seed, fold)
+            for each in setting.sets:  # also those that no arm adds
+                if isinstance(each, GeneratedSet):
+                    stages.stream(each)
+            plan.cells += (_cell(stages, arm) for arm in setting.arms)
+    plan.notes += importer.warnings + [warning for each in catalogues.values() for warning in each.warnings]
+    plan.records.preload(stage.folder for stage in plan.stages())
+    return plan
+
+
+def _cell(stages: Replicate, arm: Arm) -> Cell:
+    real, validation = stages.part(arm.task, "train"), stages.part(arm.task, "val")
+    ratio, use = 1 if arm.mixture.ratio is None else arm.mixture.ratio, arm.mixture.use
+    count = round(ratio * real.count) if arm.mixture.count is None else arm.mixture.count
+    added = [each for addition in arm.additions if count for each in added_sets(stages, arm, addition, real, count)]
+    if not count and arm.additions and (use == "only" or arm.mixture.ratio):
+        raise UserError(f"arms.{arm.name} would get no images to add. Raise its `ratio` or `count`.")
+
+    name = stages.name(arm.name, seeded=True)
+    trial = stages.trial(name, arm.task, stages.seed, added if use == "only" else [real, *added])
+    if use == "pretrain" and added:
+        task = trial.model
+        first = arm.mixture.pretrain_steps or task.steps // 2
+        if not 0 < first < task.steps:
+            raise UserError(f"arms.{arm.name}: `pretrain_steps` come out of the {task.steps} steps. Make them fewer.")
+        start = replace(trial, name=f"{name} pretraining", model=task.changed(steps=first), train=tuple(added))
+        trial = replace(trial, model=task.changed(steps=task.steps - first), train=(real,), start=start)
+    tests = _tests(stages, arm, validation)
+    stages.pairing.check_classes(f"arms.{arm.name}", trial.model, tests.values())
+    scores = {test: Scores(f"{name} on {test}", trial, part) for test, part in tests.items()}
+    return Cell(stages.setting, arm, stages.seed, stages.fold, stages.data, real, added, trial, scores)
+
+
+def _tests(stages: Replicate, arm: Arm, validation: Part) -> dict[str, Part]:
+    if stages.plan.validation_only:
+        return {f"{arm.task.train_on} (validation)": validation}
+    names = arm.task.test_on or stages.data.test_sets(arm.task.needs)
+    if not names:
+        raise UserError(
+            f"No data set has a test part. Give '{arm.task.train_on}' one with `split: [0.7, 0.15, 0.15]`, "
+            "or add a data set with `split: test`."
+        )
+    return {name: stages.data.part(name, "test", arm.task.needs) for name in names}
