@@ -31,6 +31,7 @@ lint: install
 bench: install
 	$(BIN)/python -m benchmarks.spade $(DATA)
 	$(BIN)/python -m benchmarks.stylegan $(DATA)
+	$(BIN)/python -m benchmarks.psdm
 	$(BIN)/python -m benchmarks.importing $(DATA)
 	$(BIN)/python -m benchmarks.copies
 	$(BIN)/python -m benchmarks.commands
@@ -38,4 +39,5 @@ bench: install
 bench-gpu: install
 	$(BIN)/python -m benchmarks.spade $(DATA)
 	$(BIN)/python -m benchmarks.stylegan $(DATA)
+	$(BIN)/python -m benchmarks.psdm
 	$(BIN)/python -m benchmarks.training $(DATA)

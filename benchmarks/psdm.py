@@ -32,7 +32,7 @@ from trainables.generators.stream import Painter, Request, draw
 from trainables.metrics.distributions import kid
 from trainables.run import LocalRun
 
-SAMPLES = 64
+SAMPLES = 48
 
 
 def training() -> None:

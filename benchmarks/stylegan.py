@@ -20,9 +20,10 @@ from trainables.generators.stylegan.settings import Stylegan2, StyleganSampling
 from trainables.generators.stylegan.training import StyleganLearner
 from trainables.run import LocalRun
 
+ROUNDS = 2
 ON_A_CPU = {
     "tiny, 64 px": Stylegan2(model="stylegan2", preset="tiny"),
-    "tiny, 256 px": Stylegan2(model="stylegan2", preset="tiny", image_size=256, channel_base=4096, batch=4),
+    "narrow, 256 px": Stylegan2(model="stylegan2", preset="tiny", image_size=256, channel_base=2048, batch=4),
 }
 ON_A_GPU = {"paper's widths, 256 px": Stylegan2(model="stylegan2", batch=16, fid_features="none")}
 
@@ -58,7 +59,7 @@ def main() -> None:
         learners = {"polyplab": built(settings, device, False), "grouped": built(settings, device, True)}
         for work in (cycle, sample):
             entrants = {name: partial(work, learner) for name, learner in learners.items()}
-            race(f"StyleGAN2 {work.__name__}, {title}, batch {settings.batch}, {device_name(device)}", entrants, 3)
+            race(f"StyleGAN2 {work.__name__}, {title}, batch {settings.batch}, {device_name(device)}", entrants, ROUNDS)
 
 
 if __name__ == "__main__":

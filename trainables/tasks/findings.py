@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from trainables.examples import Boxes, Examples
-from trainables.metrics.boxes import Detections, agreement
+from trainables.metrics.boxes import Detections, agreement, overlaps
 from trainables.metrics.masks import THRESHOLD
 
 if TYPE_CHECKING:
     import torch
 
     from trainables.tasks.settings import Task
+
+SAME_LESION = 0.3
+"""Two boxes with a higher IoU are two guesses at one lesion."""
 
 
 class Finding(NamedTuple):
@@ -46,8 +49,9 @@ def of_boxes(plain: Detections, mirrored: Detections, threshold: float) -> Findi
     """Both are judged by the weakest box, so that no doubtful lesion is left in or out."""
     first, second = plain.above(threshold), mirrored.above(threshold)
     boxes = Boxes(first.corners, first.classes)
-    if not len(first.scores) or not len(second.scores):
-        return Finding(boxes, 0.0, 0.0, len(first.scores) == len(second.scores))
+    is_doubled = (np.triu(overlaps(first.corners, first.corners), 1) > SAME_LESION).any()
+    if is_doubled or not len(first.scores) or not len(second.scores):
+        return Finding(boxes, 0.0, 0.0, not len(first.scores) + len(second.scores))
     consistency = agreement(first.corners, second.corners[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0])
     return Finding(boxes, float(min(*first.scores, *second.scores)), consistency, False)
 
