@@ -15,8 +15,10 @@ demo: install
 	test -f demo/study.yaml || $(BIN)/polyplab init demo/study.yaml --from demo
 	$(BIN)/polyplab run demo/study.yaml --store demo/polyplab-store
 
+# The small models gain little from a second thread, and the tests on Ray need the cores to themselves.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/runs
+	$(BIN)/pytest tests/runs
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

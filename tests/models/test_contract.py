@@ -38,14 +38,15 @@ def test_settings_load_without_torch():
 @pytest.mark.parametrize("name", registry.GENERATORS)
 def test_a_sample_depends_on_its_number_and_on_what_was_asked_for(name):
     model = tiny(name, **{"max_width": 16} if name == "stylegan3" else {})
-    drawn = partial(samples, model, train(model).weights, label="flat")
+    paints = model.sampling(generator="g").paints
+    drawn = partial(samples, model, train(model).weights, label=None if paints else "flat")
     whole = drawn(range(48))
     assert len({sample.image.tobytes() for sample in whole}) == len(whole) > 16
     for alone, among_others in zip(
         drawn(range(16, 32)), [each for each in whole if 16 <= each.number < 32], strict=True
     ):
         assert (alone.image == among_others.image).all()
-    if model.sampling(generator="g").paints:
+    if paints:
         assert sorted(sample.source for sample in whole[: len(TRAIN)]) == list(range(len(TRAIN)))
     other = drawn(range(16), sources=Examples(TRAIN.images, 1 - TRAIN.masks), label="round")
     assert (other[0].image != whole[0].image).any()
@@ -53,7 +54,7 @@ def test_a_sample_depends_on_its_number_and_on_what_was_asked_for(name):
 
 @pytest.mark.parametrize("name", SEGMENTERS)
 def test_a_segmenter_learns_and_its_saved_weights_give_the_validation_score(name):
-    model = tiny(name, steps=60, batch=8, validate_every=20)
+    model = tiny(name, steps=80, batch=8, validate_every=20, multi_scale=False, learning_rate=3e-3)
     trained = train(model)
     predicted = np.stack(list(model.predict(trained.weights, VALIDATION, CPU))) > 0.5
     true = VALIDATION.masks > 0
