@@ -11,6 +11,7 @@ from torch import Tensor
 
 from trainables.devices import without_casts
 from trainables.errors import ModelError
+from trainables.examples import Annotation
 from trainables.generators.psdm.autoencoder import Autoencoder
 from trainables.generators.psdm.denoiser import Denoiser, Prompt
 from trainables.generators.psdm.layouts import ellipses
@@ -35,15 +36,13 @@ def guided(unconditional: Tensor, prompted: Sequence[Tensor], weights: Sequence[
     return unconditional.lerp(mixture, guidance)
 
 
-def _shows_a_polyp(request: Request) -> list[bool]:
+def _shows_a_polyp(request: Request, layout: Annotation | None) -> list[bool]:
     sources = request.sources
-    if sources and sources.boxes is not None:
+    if sources and layout == "mask" and sources.masks is not None:
+        return [bool(mask.any()) for mask in sources.masks]
+    if sources and layout == "boxes" and sources.boxes is not None:
         return [len(each.corners) > 0 for each in sources.boxes]
-    return (
-        [bool(mask.any()) for mask in sources.masks]
-        if sources and sources.masks is not None
-        else [True] * len(request.randoms)
-    )
+    return [True] * len(request.randoms)
 
 
 class PsdmPainter:
@@ -78,7 +77,8 @@ class PsdmPainter:
         if kind == "text":
             texts = [self.texts[random.integers(len(self.texts))] for random in randoms]
             # An empty layout is stored as a frame with no polyp, so no text may ask for one.
-            return [Prompt(text * shown) for text, shown in zip(texts, _shows_a_polyp(request), strict=True)]
+            shown = _shows_a_polyp(request, self.sampling.paints)
+            return [Prompt(text if has_polyp else "") for text, has_polyp in zip(texts, shown, strict=True)]
         if kind == "class":
             return [Prompt(class_prompt(self.classes.index(request.label)))] * len(randoms)
         assert sources
