@@ -1,8 +1,5 @@
 """All the data of one setting and fold: imported, split, checked for leaks, and cut into parts."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import pandas as pd
 
 from infra import shards
@@ -13,6 +10,7 @@ from orchestrator.datasets.colours import colour_matched
 from orchestrator.datasets.columns import user_columns, where
 from orchestrator.datasets.importing import Importer
 from orchestrator.datasets.leaks import Member
+from orchestrator.datasets.problems import about
 from orchestrator.stages.part import Part
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Dataset, View
@@ -33,14 +31,6 @@ def having(rows: pd.DataFrame, needs: Annotation | None) -> pd.Series:
     if needs == "label":
         return classes_of(rows) != UNLABELLED
     return rows[{"mask": "polyp_share", "boxes": "boxes", None: "id"}[needs]].notna()
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{name}: {error}") from error
 
 
 class Catalogue:
@@ -127,7 +117,7 @@ class Catalogue:
         relatives = [each.table for each in earlier if dataset.cohort and each.cohort == dataset.cohort]
         dealt = [table for table in relatives if table["split"].nunique() > 1]
         settled = {str(g).casefold(): part for table in dealt for g, part in table[["group", "split"]].dropna().values}
-        with _about(name):
+        with about(name):
             table = splitting.split_dataset(
                 listing,
                 leaks.copies(self._records, record, record),
@@ -161,7 +151,7 @@ class Catalogue:
     def _make_views(self) -> None:
         for name, view in self._setting.datasets.items():
             if isinstance(view, View):
-                with _about(name):
+                with about(name):
                     self.tables[name] = self._view(view)
 
     def _view(self, view: View) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 from infra.shards import Row
 from orchestrator.datasets import pictures
+from orchestrator.datasets.classes import boxes_of
 from orchestrator.datasets.importing import in_threads
 from orchestrator.datasets.tables import to_csv
 from trainables.errors import UserError
@@ -129,11 +130,7 @@ def _write_yolo(rows: list[Row], classes: list[str], folder: Path) -> None:
         )
     for row in rows:
         lines = []
-        for box in row["boxes"]:
-            near, far = np.reshape([box[edge] for edge in ("x0", "y0", "x1", "y1")], (2, 2)) / [
-                row["width"],
-                row["height"],
-            ]
+        for box, (near, far) in zip(row["boxes"], boxes_of(row).corners.reshape(-1, 2, 2), strict=True):
             numbers = " ".join(f"{value:.8f}" for value in (*(near + far) / 2, *(far - near)))
             lines.append(f"{classes.index(box['label'])} {numbers}\n")
         _write(folder / "labels" / f"{row['name']}.txt", "".join(lines).encode())

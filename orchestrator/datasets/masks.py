@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from orchestrator.datasets.pictures import BadFile, Picture
+from trainables.examples import POLYP
 
-POLYP = "polyp"
 HALF = 128
 FILLED = 2
 MOST_CLASS_VALUES = 16

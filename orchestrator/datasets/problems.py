@@ -1,12 +1,22 @@
-"""Messages about many files at once."""
+"""Messages that say what they are about: a data set, or many files at once."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 from trainables.errors import UserError
 
 MOST_LISTED = 200
 _SUCH_AS = " Such as: "
+
+
+@contextmanager
+def about(name: str, kind: type[Exception] = UserError) -> Iterator[None]:
+    """Turn an error of this kind into a user's mistake that says what it is about."""
+    try:
+        yield
+    except kind as error:
+        raise UserError(f"{name}: {error}") from error
 
 
 def examples(names: Iterable[object], most: int = 3) -> str:

@@ -1,7 +1,6 @@
 """Whether generators, annotators, tasks and their data fit together. What cannot work is refused here."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from infra import shards
 from infra.records import Records
 from orchestrator.datasets.classes import boxes_of, classes_of, polyp_shares
 from orchestrator.datasets.columns import user_columns
-from orchestrator.datasets.problems import examples
+from orchestrator.datasets.problems import about, examples
 from orchestrator.stages.generator import GeneratorStage
 from orchestrator.stages.part import Part
 from orchestrator.stages.selection import Selection
@@ -36,14 +35,6 @@ class Contents(NamedTuple):
     """The classes of the boxes."""
     known: set[str]
     """What some images have: `boxes`, a `label` that tells them apart, and the user's columns."""
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise UserError(f"{name}: {error}") from error
 
 
 def check_annotator(arm: Arm, addition: Addition) -> None:
@@ -72,13 +63,13 @@ class Pairing:
     def shares(self, synthetic: GeneratedSet, generator: GeneratorStage) -> dict[str | None, float]:
         """Of the classes in a set."""
         sampling = synthetic.sampling
-        with _about(f"synthetic.{synthetic.name}"):
+        with about(f"synthetic.{synthetic.name}", ValueError):
             sampling.check_data(generator.model, self._contents(generator.train.folder).known)
         if not isinstance(sampling, ClassSampling):
             return {None: 1}
         for each in generator.lineage:
             known = self.classes(each.train)
-            with _about(f"generators.{each.name}"):
+            with about(f"generators.{each.name}", ValueError):
                 each.model.check_classes(known)
                 if each.model.takes_classes and len(known) > MOST_CLASSES:
                     raise ValueError(
@@ -87,7 +78,7 @@ class Pairing:
         if not sampling.is_by_class(generator.model):
             return {None: 1}
         found = self._contents(generator.train.folder).polyp_shares
-        with _about(f"synthetic.{synthetic.name}"):
+        with about(f"synthetic.{synthetic.name}", ValueError):
             sampling.check_classes(list(found.index))
         stated = synthetic.annotator.no_polyp or ()
         with_polyp = [name for name, share in found.items() if not share < CLEAR and name not in (UNLABELLED, *stated)]
@@ -124,7 +115,7 @@ class Pairing:
         """The classes whose images the annotator must find clear, among those `drawn` from a stream."""
         part = source.generator.train if isinstance(source, Stream) else source
         found, stated = self._contents(part.folder).polyp_shares, addition.annotator.no_polyp
-        with _about(addition.name):
+        with about(addition.name, ValueError):
             require_classes("no_polyp", stated or (), list(found.index))
         clear = {*(stated or ()), *found.index[found < CLEAR]}
         if isinstance(source, Stream) and None in drawn:
