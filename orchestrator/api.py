@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from infra import mirror, shards
 from infra.records import Record, Records
 from infra.store import open_store
 from orchestrator import running
-from orchestrator.analysis import evaluating
+from orchestrator.analysis import evaluating, foreign
 from orchestrator.analysis.caveats import caveats
+from orchestrator.analysis.outcome import Outputs, gather
 from orchestrator.datasets import exporting, inspection, pictures
 from orchestrator.datasets.drawn import draw_dataset
 from orchestrator.datasets.importing import Importer
@@ -22,7 +24,8 @@ from orchestrator.handover import cards, generating, sets
 from orchestrator.mirroring import LiveMirror
 from orchestrator.plan import Plan
 from orchestrator.planning.cells import make_plan
-from orchestrator.report.outputs import Outputs, gather, write_design, write_outputs
+from orchestrator.report.outputs import write_design, write_outputs
+from orchestrator.review import making, scoring
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
 from search_spaces.document import Document
@@ -87,18 +90,18 @@ def run(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
     except BaseException:
         live.abandon()
         raise
-    return _report(plan, live, watcher)
+    return _report(plan, live, watcher, anew=False)
 
 
 def report(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
     """Write the outputs from what has finished, and bring MLflow up to date."""
     write_design(plan)
-    return _report(plan, LiveMirror(plan), watcher)
+    return _report(plan, LiveMirror(plan), watcher, anew=True)
 
 
-def _report(plan: Plan, live: LiveMirror, watcher: Watcher) -> Outputs:
+def _report(plan: Plan, live: LiveMirror, watcher: Watcher, anew: bool) -> Outputs:
     outputs = gather(plan, running.failures(plan))
-    write_outputs(plan, outputs)
+    write_outputs(plan, outputs, anew)
     if problem := live.finish(outputs):
         watcher.note(problem)
     return outputs
@@ -166,6 +169,22 @@ def evaluate(
     if confidence is not None or curve:
         raise UserError("--confidence and --curve are for boxes. Masks are cut at 0.5.")
     return evaluating.of_mask_folders(predicted, truth, metadata, watcher)
+
+
+def compare(results: Path, references: Sequence[str] = (), metric: str | None = None) -> pd.DataFrame:
+    """`comparisons.csv` for a `results.csv` from anywhere. Its intervals cover seeds only."""
+    return foreign.comparisons(results, references, metric)
+
+
+def review_page(
+    plan: Plan, name: str, page: Path, count: int = 100, skip: int = 0, blind: bool = False, keep_copies: bool = False
+) -> int:
+    """Write a page with `count` images of a set and, if it is `blind`, as many real ones. Returns how many it has."""
+    return making.write_page(plan, name, page, count, skip, blind, keep_copies)
+
+
+def score_review(plan: Plan, name: str, answers: Sequence[Path]) -> pd.DataFrame:
+    return scoring.score(plan, name, answers)
 
 
 def ui(store: Location = None, port: int = 5000, watcher: Watcher = QUIET) -> int:

@@ -12,8 +12,8 @@ import pandas as pd
 from infra.errors import SetupError
 from infra.mirror import Entry, Mirror, explained, remember
 from infra.records import Progress
+from orchestrator.analysis.outcome import Outputs
 from orchestrator.plan import Cell, Plan
-from orchestrator.report.outputs import Outputs
 from orchestrator.report.samples import prepared_pictures
 from orchestrator.stages.stage import Stage
 from search_spaces.study import Arm, GeneratedSet, Setting
@@ -33,15 +33,11 @@ def _flat(settings: Mapping[str, Any]) -> dict[str, str]:
 
 def _arm_parameters(setting: Setting, arm: Arm, cell: Cell) -> dict[str, str]:
     generators = [each.generator.name for each in arm.additions if isinstance(each, GeneratedSet)]
-    stated = arm.mixture.ratio if arm.mixture.count is None else arm.mixture.count / cell.real.count
-    if arm.mixture.use == "balance":
-        stated = cell.added[0].count / cell.real.count
-    ratio = (1 if stated is None else stated) if cell.added else 0
     return {
         "setting": setting.name or "-",
         "arm": arm.name,
         "family": arm.family,
-        "ratio": f"{ratio:g}",
+        "ratio": f"{cell.ratio:g}",
         "use": arm.mixture.use,
         "added": "+".join(each.name for each in arm.additions) or "none",
         "generator": "+".join(dict.fromkeys(generators)) or "none",
@@ -54,7 +50,7 @@ class _Entries:
 
     def all(self) -> list[Entry]:
         unique: dict[str, Entry] = {}
-        for entry in (*self._generators(), *self._trials(), *self._annotations(), *self._summaries()):
+        for entry in (*self._generators(), *self._trials(), *self._annotations(), *self._quality(), *self._summaries()):
             if entry:
                 unique.setdefault(entry.slot, entry)
         return list(unique.values())
@@ -90,9 +86,21 @@ class _Entries:
         for selection in self._plan.selections:
             if teacher := selection.teacher:
                 yield self._training(teacher.trial, {"kind": "annotator"}, {})
-                if record := self._plan.records.find(selection.folder):
-                    shares = {_metric("kept", c): n["kept"] / n["drawn"] for c, n in record.facts["classes"].items()}
-                    yield self._set(selection, {"kind": "annotated", "annotator": teacher.description}, shares)
+            if selection.sifter and (record := self._plan.records.find(selection.folder)):
+                shares = {_metric("kept", c): n["kept"] / n["drawn"] for c, n in record.facts["classes"].items()}
+                about = {"kind": "annotated", "annotator": teacher.description} if teacher else {"kind": "filtered"}
+                yield self._set(
+                    selection, about | ({"keep": selection.sieve.description} if selection.sieve else {}), shares
+                )
+
+    def _quality(self) -> Iterator[Entry | None]:
+        for each in self._plan.assessments.values():
+            yield from (self._training(check.trial, {"kind": "checker"}, {}) for check, _ in each.checks.values())
+        for name, own in self._outputs.quality.groupby("set", sort=False) if self._outputs else ():
+            metrics = {_metric(metric): value for metric, value in own[["metric", "value"]].to_numpy()}
+            metrics |= {_metric("real", metric): value for metric, value in own[["metric", "real"]].dropna().to_numpy()}
+            about = {"kind": "quality", "features": own["features"].iloc[0], "images": str(own["images"].iloc[0])}
+            yield Entry(f"quality {name}", f"{name} quality", "FINISHED", about, metrics)
 
     def _trials(self) -> Iterator[Entry | None]:
         for cell in self._plan.cells:

@@ -1,5 +1,6 @@
 """A study as its graph of stages."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,10 +9,11 @@ from infra.store import Store
 from orchestrator.datasets.catalogue import Catalogue
 from orchestrator.stages.generator import GeneratorStage
 from orchestrator.stages.part import Part
-from orchestrator.stages.scores import Scores
+from orchestrator.stages.quality import QualityStage
+from orchestrator.stages.scores import Agreement, Scores
 from orchestrator.stages.selection import Selection
 from orchestrator.stages.stage import Stage, walk
-from orchestrator.stages.synthetic import Stream
+from orchestrator.stages.synthetic import Gallery, Stream
 from orchestrator.stages.trial import Trial
 from search_spaces.study import Arm, Setting, Study
 
@@ -28,8 +30,23 @@ class Cell:
     real: Part
     added: list[Part | Selection]
     trial: Trial
+    tests: dict[str, Part]
     scores: dict[str, Scores]
-    """By test set."""
+    degraded: dict[str, list[Scores]]
+    """All three by test set."""
+
+    @property
+    def phases(self) -> list[Trial]:
+        return [*filter(None, [self.trial.start]), self.trial]
+
+    @property
+    def ratio(self) -> float:
+        """The images of each added set for each real one, as asked for."""
+        if not self.added or self.arm.mixture.ratio is not None:
+            return self.arm.mixture.ratio or 0
+        if self.arm.mixture.use == "balance":
+            return self.added[0].count / self.real.count
+        return 1 if self.arm.mixture.count is None else self.arm.mixture.count / self.real.count
 
     @property
     def selections(self) -> list[Selection]:
@@ -38,6 +55,27 @@ class Cell:
     @property
     def streams(self) -> list[Stream]:
         return [each.source for each in self.selections if isinstance(each.source, Stream)]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The stages that judge one synthetic set."""
+
+    name: str
+    quality: QualityStage
+    checks: dict[str, tuple[Agreement, Agreement]]
+    """For masks and for classes: on the set, and on real validation images."""
+    gallery: Gallery | None
+    serves: set[tuple[str, str]] = field(default_factory=set)
+    """The names of the settings and sets that come to this."""
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [self.quality, *(each for pair in self.checks.values() for each in pair), *filter(None, [self.gallery])]
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return tuple(stage.key for stage in self.stages)
 
 
 @dataclass
@@ -52,6 +90,7 @@ class Plan:
     """For a set's name, plain or with its setting and seed, the streams that it could mean."""
     catalogues: dict[tuple[str, int], Catalogue] = field(default_factory=dict)
     """By setting and fold."""
+    assessments: dict[tuple[str, ...], Assessment] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -65,7 +104,16 @@ class Plan:
     @cached_property
     def targets(self) -> list[Stage]:
         samples = [block for stream in self.streams.values() for block in stream.first_blocks]
-        return [*samples, *(scores for cell in self.cells for scores in cell.scores.values())]
+        scores = [each for c in self.cells for test in c.scores for each in (c.scores[test], *c.degraded[test])]
+        return [*samples, *scores, *(stage for each in self.assessments.values() for stage in each.stages)]
+
+    @cached_property
+    def by_arm(self) -> dict[tuple[str, str], list[Cell]]:
+        """By the names of setting and arm."""
+        cells = defaultdict(list)
+        for cell in self.cells:
+            cells[cell.setting.name, cell.arm.name].append(cell)
+        return dict(cells)
 
     @cached_property
     def generators(self) -> list[GeneratorStage]:
@@ -73,9 +121,10 @@ class Plan:
 
     @cached_property
     def selections(self) -> list[Selection]:
-        return list({each.key: each for cell in reversed(self.cells) for each in reversed(cell.selections)}.values())[
-            ::-1
-        ]
+        unique: dict[str, Selection] = {}
+        for each in (each for cell in self.cells for each in cell.selections):
+            unique.setdefault(each.key, each)
+        return list(unique.values())
 
     def stages(self) -> list[Stage]:
         return list(walk(self.targets, self.records))

@@ -11,15 +11,14 @@ from infra.records import Progress
 from orchestrator.mirroring import LiveMirror
 from orchestrator.plan import Plan
 from orchestrator.scheduler import Scheduler
-from orchestrator.stages.generator import GeneratorStage
 from orchestrator.stages.stage import Stage
-from orchestrator.stages.trial import Trial
 from orchestrator.watching import Watcher
 
 BARS = {
     "prepared": "preparing",
     "block": "synthetic images",
     "annotate": "annotating",
+    **dict.fromkeys(["features", "likeness", "agreement", "gallery", "quality"], "quality"),
     "trial": "trials",
     "scores": "scoring",
 }
@@ -40,8 +39,8 @@ def run_missing(plan: Plan, watcher: Watcher, mirror: LiveMirror) -> None:
     missing = [stage for stage in plan.stages() if not plan.is_done(stage)]
     if not missing:
         return
-    for model in {stage.model for stage in missing if isinstance(stage, GeneratorStage | Trial)}:
-        model.preflight()
+    for borrower in filter(None, {stage.borrower for stage in missing}):
+        borrower.preflight()
     with ray_session():
         from infra.cluster.client import Cluster
 

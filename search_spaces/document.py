@@ -17,7 +17,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
 NAMED_SECTIONS = ("datasets", "generators", "synthetic", "arms")
-FREE_KEYS = ("labels", "where", "test", "val")
+FREE_KEYS = ("labels", "where", "test", "val", "values")
 """Settings whose keys are the user's own words."""
 
 Place = tuple[str, ...]

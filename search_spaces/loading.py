@@ -31,9 +31,10 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
     folds = _folds(settings, outline, document)
     seeds = outline.seeds or tuple(range(folds or DEFAULT_SEEDS))
     resolved = outline.model_dump(mode="json", exclude_none=True) | {"seeds": list(seeds)}
+    resolved.setdefault("quality", False)
     if len(settings) == 1:
         _write_out_defaults(resolved, settings[0])
-    return Study(outline.name, outline.note, path.parent.resolve(), seeds, folds, settings, resolved)
+    return Study(outline.name, outline.note, path.parent.resolve(), seeds, folds, settings, outline.published, resolved)
 
 
 def _settings(outline: Outline, document: Document) -> Iterator[Setting]:

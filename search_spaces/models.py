@@ -5,14 +5,18 @@ from typing import Any
 
 from search_spaces import grids
 from search_spaces.document import Document, Place
+from search_spaces.quality import Quality
 from search_spaces.schema import Annotating, Mixture, Outline
-from search_spaces.study import Annotator, NamedGenerator
+from search_spaces.study import Annotator, Judging, NamedGenerator
 from trainables import registry
 from trainables.errors import choices
-from trainables.settings import UnknownKey, listed
+from trainables.quality.settings import UNTRAINED, Lens
+from trainables.settings import Model, UnknownKey, listed
 from trainables.tasks.settings import Task
 
 Entry = dict[str, Any]
+OWN = "train_on"
+"""In `test_on`, it stands for the data set that the task trains on."""
 
 
 def picked(entry: Entry, keys: Collection[str]) -> tuple[Entry, Entry]:
@@ -30,7 +34,7 @@ class Models:
     def __init__(self, outline: Outline, document: Document, train_on: str | None) -> None:
         self._outline, self._document, self.train_on = outline, document, train_on
 
-    def _model(self, entry: Entry, models: dict[str, str], place: Place) -> Any:
+    def _model(self, entry: Entry, models: dict[str, str], place: Place, needs_data: bool = True) -> Any:
         name = entry.get("model") and str(entry["model"]).lower()
         with self._document.checking(*place, "model"):
             kind = registry.find(name, models)
@@ -38,9 +42,11 @@ class Models:
         defaults = {key: value for key, value in shared.items() if value is not None}
         with self._document.checking(*place):
             model = kind.model_validate(defaults | entry | {"model": name})
-        if model.train_on is None:
+        if model.train_on is None and needs_data:
             self._document.fail(place, "say which data set it learns from, with `train_on`.")
-        require(self._document, [model.train_on], self._outline.datasets, "data set", (*place, "train_on"))
+        require(
+            self._document, [*filter(None, [model.train_on])], self._outline.datasets, "data set", (*place, "train_on")
+        )
         return model
 
     def lineage(self, name: str, place: Place) -> Entry:
@@ -96,6 +102,8 @@ class Models:
         if entry.get("steps") and entry.get("epochs"):
             self._document.fail(place, "give `steps` or `epochs`, not both.")
         task = self._model(entry, registry.TASKS, place)
+        if task.test_on and OWN not in self._outline.datasets:
+            task = task.changed(test_on=tuple(task.train_on if name == OWN else name for name in task.test_on))
         require(self._document, task.test_on or (), self._outline.datasets, "data set", (*place, "test_on"))
         return task
 
@@ -111,4 +119,33 @@ class Models:
             require(self._document, [own], real_only, "arm that trains on real images alone", place)
             own = picked(self._outline.arms[own], Mixture.model_fields)[1]
         task = None if self._outline.task is None else self.task(own, place)
-        return Annotator(task, bool(entry), f"{task.model} {origin}" if task else "", given.keep, given.no_polyp)
+        return Annotator(
+            task, given.is_about_annotating, f"{task.model} {origin}" if task else "", given.keep, given.no_polyp
+        )
+
+    def judging(self, task: Task | None, generators: Sequence[Model]) -> Judging:
+        with self._document.checking("quality"):
+            given = Quality.model_validate(self._outline.quality or {})
+        reference = given.reference or self.train_on
+        require(
+            self._document, [*filter(None, [reference])], self._outline.datasets, "data set", ("quality", "reference")
+        )
+        models = [task] if task else generators
+        side = given.image_size or max((each.image_size for each in models), default=self._outline.image_size or 256)
+        lpips = given.features.lower() != UNTRAINED if given.lpips is None else given.lpips
+        with self._document.checking("quality"):
+            lens = Lens(features=given.features, image_size=side, lpips=lpips, cpus=given.cpus, gpus=given.gpus)
+        size = {"preset": "tiny"} if not models or any(each.preset for each in models) else {}
+
+        def checker(key: str, default: str, needs: Collection[str]) -> Task | None:
+            if (own := getattr(given, key)) is False:
+                return None
+            if own is True and task and task.needs in needs:
+                return task
+            entry = {"model": default, "train_on": None} | size | ({} if own is True else own)
+            if (model := self._model(entry, registry.TASKS, ("quality", key), needs_data=False)).needs not in needs:
+                self._document.fail(("quality", key, "model"), f"{model.model} cannot serve as one. Try {default}.")
+            return model
+
+        checkers = checker("segmenter", "unetpp", ("mask", "boxes")), checker("classifier", "classifier", ("label",))
+        return Judging(self._outline.quality is not None, lens, given.samples, reference, *checkers)

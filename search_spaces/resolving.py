@@ -44,7 +44,8 @@ class Resolver:
             if set(arm.task.told_apart) != set(reference.task.told_apart):
                 problem = f"it tells other classes apart than {reference.name}, so their scores cannot be compared."
                 self._document.fail(("arms", arm.family), f"{problem} Put `classes` on the task.")
-        return Setting(name, datasets, sets, arms, pairs)
+        generators = [each.generator.model for each in sets if isinstance(each, GeneratedSet)]
+        return Setting(name, datasets, sets, arms, pairs, self._models.judging(task, generators))
 
     def _dataset(self, name: str, entry: Entry, earlier: Collection[str]) -> Dataset | View:
         with self._document.checking("datasets", name):
@@ -105,7 +106,7 @@ class Resolver:
             sampling.check(generator.model)
         if isinstance(sampling, MaskSampling):
             self._require([str(sampling.masks)], self._outline.datasets, "data set", (*place, "masks"))
-            if annotating and sampling.paints == "mask" and annotator.task and annotator.task.needs != "label":
+            if annotator.is_stated and sampling.paints == "mask" and annotator.task and annotator.task.needs != "label":
                 self._document.fail((*place, min(annotating)), "its samples come with their masks. Remove this key.")
         labels = grids.label(own, skip=2), grids.label(_under(chosen, "generators", lineage), skip=1)
         return GeneratedSet(grids.named(name, *labels), annotator, sampling, generator)

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from trainables.settings import AnyCase, ClassNames, Names, Seed, Settings, Share
+from search_spaces.quality import Keep
+from trainables.settings import AnyCase, ClassNames, Names, Seed, Settings
 
 MAX_SEEDS = 1000
 
@@ -20,11 +21,28 @@ def _seed_list(seeds: Any) -> Any:
     raise ValueError(f"give a count from 1 to {MAX_SEEDS}, or a list of different seeds such as [0, 1, 2].")
 
 
+def _on_or_off(section: Any) -> Any:
+    return None if section is False else {} if section in (None, True) else section
+
+
 def _folder_name(name: Any) -> str:
     name = str(name)
     if not 0 < len(name.encode()) <= 100 or name.startswith(".") or not name.isprintable() or {*name} & {*"/\\"}:
         raise ValueError("this names a folder, so use up to 100 characters, with no slash and no leading dot.")
     return name
+
+
+class Published(Settings):
+    """A paper's figures, which the report shows beside the study's own."""
+
+    note: str = ""
+    """Such as the table that they are from."""
+    setting: str = ""
+    test_set: str | None = None
+    """Without one, the figures are the quality of synthetic sets."""
+    metric: Annotated[str, AnyCase]
+    values: dict[str, float]
+    """By arm, or by synthetic set."""
 
 
 class Outline(Settings):
@@ -43,24 +61,24 @@ class Outline(Settings):
     synthetic: Section = {}
     task: Entry | None = None
     arms: Section = {}
-
-
-class Keep(Settings):
-    """The least scores of a finding that is kept."""
-
-    confidence: Share | None = None
-    """The default is 0.8 for a segmenter, and a detector's own validation threshold."""
-    consistency: Share = 0.7
+    quality: Annotated[Entry | None, BeforeValidator(_on_or_off)] = {}
+    """How synthetic sets are judged, or false."""
+    published: tuple[Published, ...] = ()
 
 
 class Annotating(Settings):
-    """How images get the masks or boxes that they lack: keys of a synthetic set, or of an arm that adds real ones."""
+    """How added images are annotated and filtered: keys of a synthetic set, or of an arm that adds real ones."""
 
     annotator: str | dict[str, Any] | None = None
     """The arm whose model annotates, or keys that override the task's. The default is the task."""
     keep: Keep = Keep()
     no_polyp: ClassNames | None = None
     """The classes that have no polyp. The default is those whose annotated images mostly have none."""
+
+    @property
+    def is_about_annotating(self) -> bool:
+        given = self.model_fields_set | self.keep.model_fields_set
+        return bool(given & {"annotator", "no_polyp", "confidence", "consistency"})
 
 
 class Mixture(Settings):
@@ -78,13 +96,17 @@ class Mixture(Settings):
     versus: Names | None = None
     """The arms that it is compared with. The default is the first."""
 
+    @property
+    def states_amount(self) -> bool:
+        return bool({"ratio", "count"} & self.model_fields_set)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.add and (needless := {"ratio", "count", "use", "pretrain_steps"} & self.model_fields_set):
             raise ValueError(f"`{min(needless)}` has no effect without `add`. Name the set to add.")
         if self.ratio is not None and self.count is not None:
             raise ValueError("give `ratio` or `count`, not both.")
-        if self.use == "balance" and (len(self.add) > 1 or {"ratio", "count"} & self.model_fields_set):
+        if self.use == "balance" and (len(self.add) > 1 or self.states_amount):
             raise ValueError(
                 "`use: balance` works out how many images to add. Name one set, and no `ratio` or `count`."
             )

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.datasets import Dataset, Source, View
-from search_spaces.schema import Keep, Mixture
+from search_spaces.quality import Keep
+from search_spaces.schema import Mixture, Published
 from trainables.generators.settings import Generator, Sampling
+from trainables.quality.settings import Lens
 from trainables.tasks.settings import Task
 
 
@@ -75,6 +77,18 @@ class Arm:
 
 
 @dataclass(frozen=True)
+class Judging:
+    """The `quality` section. `keep` uses its models even where nothing is reported."""
+
+    is_reported: bool
+    lens: Lens
+    samples: int
+    reference: str | None
+    segmenter: Task | None
+    classifier: Task | None
+
+
+@dataclass(frozen=True)
 class Setting:
     """One whole comparison: a point of the grids in `task` and `datasets`."""
 
@@ -84,17 +98,18 @@ class Setting:
     arms: list[Arm]
     pairs: list[tuple[Arm, Arm]]
     """Each arm with each of its references."""
+    judging: Judging
+
+    def ancestry(self, name: str) -> set[str]:
+        """A data set, and all that it is a view of."""
+        dataset = self.datasets[name]
+        return {name}.union(*map(self.ancestry, dataset.parents if isinstance(dataset, View) else ()))
 
     def without_overlap(self, names: Collection[str]) -> list[str]:
         """These data sets, less the views of an earlier one, whose images would count twice."""
-
-        def ancestry(name: str) -> set[str]:
-            dataset = self.datasets[name]
-            return {name}.union(*map(ancestry, dataset.parents if isinstance(dataset, View) else ()))
-
         kept: list[str] = []
         for name in self.datasets:
-            kept += [name] if name in names and not ancestry(name) & set(kept) else []
+            kept += [name] if name in names and not self.ancestry(name) & set(kept) else []
         return kept
 
     @property
@@ -115,5 +130,6 @@ class Study:
     seeds: tuple[int, ...]
     folds: int | None
     settings: list[Setting]
+    published: tuple[Published, ...]
     resolved: dict[str, Any]
     """The study file with overrides applied, and defaults written out wherever no grid is in the way."""

@@ -17,8 +17,10 @@ from infra.records import Records
 from infra.store import open_store
 from orchestrator import api
 from orchestrator.analysis import results
+from orchestrator.analysis.outcome import gather
 from orchestrator.datasets.drawn import draw_frame
 from orchestrator.datasets.importing import Importer
+from orchestrator.report.outputs import write_design, write_outputs
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
 
@@ -86,12 +88,23 @@ def write_study(folder, **sections):
     """JSON is YAML too."""
     task = {"model": "unetpp", "preset": "tiny", "steps": 8, "batch": 4} | sections.pop("task", {})
     narrow = {"width": 2} if task["model"] == "unetpp" else {}
-    study = {"name": "test", "image_size": 32, "seeds": 2, "task": narrow | task} | sections
+    study = {"name": "test", "image_size": 32, "seeds": 2, "quality": False, "task": narrow | task} | sections
     return save(folder / "study.yaml", json.dumps(study, default=str, indent=1))
 
 
 def planned(folder, *overrides, **sections):
     return api.plan(write_study(folder, **sections), folder / "store", overrides)
+
+
+def run_here(plan):
+    """Every stage in this process, with no Ray and no MLflow. Returns the outputs, which are also written."""
+    from orchestrator.stages.job import carry_out_here
+
+    for target in plan.targets:
+        carry_out_here(target, plan.records, plan.store.local_folder.parent / "scratch")
+    write_design(plan)
+    write_outputs(plan, outputs := gather(plan, {}), anew=True)
+    return outputs
 
 
 def splits(folder, **datasets):

@@ -15,9 +15,7 @@ def loading(name: str, otherwise: str) -> Iterator[None]:
     try:
         yield
     except (OSError, RuntimeError, KeyError, ValueError) as error:
-        raise UserError(
-            f"Cannot load {name}: {error}\nCheck the name and the connection to huggingface.co, or {otherwise}."
-        ) from error
+        raise UserError(f"Cannot load {name}: {error}\nCheck the name and the connection, or {otherwise}.") from error
 
 
 class ImageNetInput(nn.Module):

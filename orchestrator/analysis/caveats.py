@@ -5,27 +5,59 @@ from collections.abc import Iterator
 from functools import cache
 
 from infra import shards
+from orchestrator.analysis.classical import seeds_for_wilcoxon
+from orchestrator.analysis.evidence import Evidence
+from orchestrator.analysis.interval import ALPHA, Estimate
+from orchestrator.analysis.results import questions
 from orchestrator.plan import Cell, Plan
-from orchestrator.stages.synthetic import Stream
 from search_spaces.datasets import Dataset
 from search_spaces.study import BroughtSet
 
+FEWEST_GROUPS = 10
+
 
 def caveats(plan: Plan) -> list[str]:
-    return list(dict.fromkeys([*_of_design(plan), *_of_pairs(plan), *_of_sets(plan), *_of_training(plan), *plan.notes]))
+    return list(
+        dict.fromkeys(
+            [*_of_design(plan), *_of_power(plan), *_of_pairs(plan), *_of_sets(plan), *_of_training(plan), *plan.notes]
+        )
+    )
 
 
 def _of_design(plan: Plan) -> Iterator[str]:
     if plan.validation_only:
         yield "These are validation scores. Checkpoints were chosen on the same images, so use them only to explore."
-    if any(setting.pairs for setting in plan.study.settings) and len(plan.study.seeds) < 2:
-        yield "One seed gives no interval, so every verdict is undecided. Use three or more."
     for setting in plan.study.settings:
+        adds = [bool(arm.additions) for arm in setting.arms]
+        if any(adds) and not any(arm.task.augment for arm in setting.arms if not arm.additions):
+            yield (
+                "No arm trains on real images alone with augmentation, which might give the same gain for free. "
+                "Add one with `augment: classical`."
+            )
         for name, dataset in setting.datasets.items():
             if isinstance(dataset, Dataset) and dataset.crop:
                 yield f"Images of {name} are cropped to the field of view, and scored so."
             if isinstance(dataset, Dataset) and dataset.match_histogram:
                 yield f"Colours of {name} are matched to a histogram of training images."
+
+
+def _of_power(plan: Plan) -> Iterator[str]:
+    if not (asked := questions(plan)):
+        return
+    if (seeds := len(plan.study.seeds)) < 2:
+        yield "One seed gives no interval, so every verdict is undecided. Use three or more."
+    elif seeds < (needed := seeds_for_wilcoxon(len(asked))):
+        deviations = Estimate(0, 1 / seeds, seeds - 1).half_width(ALPHA / len(asked))
+        yield (
+            f"{seeds} seeds are few for {len(asked)} comparison(s). A verdict needs a difference of at least "
+            f"{deviations:.1f} times its deviation over seeds, and a corrected Wilcoxon p below 0.05 "
+            f"needs {needed} seeds."
+        )
+    evidence = Evidence(plan)
+    for test, cell in {each.test_set: plan.by_arm[each.setting, each.arm][0] for each in reversed(asked)}.items():
+        if (groups := evidence.rows(cell, test)["unit"].nunique()) < FEWEST_GROUPS:
+            effect = "intervals on it are wide and rough" if groups > 1 else "it gives no interval"
+            yield f"{test} is scored on {groups} test group(s), so {effect}. Use {FEWEST_GROUPS} or more."
 
 
 def _of_sets(plan: Plan) -> Iterator[str]:
@@ -61,8 +93,8 @@ def _of_training(plan: Plan) -> Iterator[str]:
                 f"{selection.source.name} is model-labelled, by {teacher.description}, trained on "
                 f"{annotator.train[0].name}. Part of any gain may be that annotator's teaching."
             )
-            if (record := plan.records.find(selection.folder)) and record.facts["images"] < selection.count:
-                yield f"The annotator kept only {record.facts['images']} images for {selection.name}."
+        if (record := plan.records.find(selection.folder)) and record.facts["images"] < selection.count:
+            yield f"Only {record.facts['images']} images were kept for {selection.name}."
     for generator in plan.generators:
         if record := plan.records.find(generator.folder):
             yield from (f"{generator.name}: {warning}" for warning in record.facts["warnings"])
@@ -84,17 +116,16 @@ def _of_pairs(plan: Plan) -> Iterator[str]:
                 )
             if arm.arm.task.patience or reference.arm.task.patience:
                 yield "Trials may stop early (`patience`), so arms can differ in the steps that they really took."
-            if arm.scores.keys() != reference.scores.keys():
+            if arm.tests.keys() != reference.tests.keys():
                 yield f"{names[0]} and {names[1]} are compared only on the test sets that both are scored on."
             for selection in arm.selections:
-                source, taught = selection.source, selection.teacher.trial.train if selection.teacher else ()
-                for part in (*(source.real_parts if isinstance(source, Stream) else ()), *taught):
+                for part in selection.real_parts:
                     if unseen := len(images(part.folder) - images(reference.real.folder)):
                         yield (
-                            f"{source.name} draws on {unseen} real images of {part.name} that {names[1]} lacks. "
-                            "A gain may come from them, and not from synthesis."
+                            f"{selection.source.name} draws on {unseen} real images of {part.name} that "
+                            f"{names[1]} lacks. A gain may come from them, and not from synthesis."
                         )
 
 
 def _steps(cell: Cell) -> int:
-    return cell.trial.steps + (cell.trial.start.steps if cell.trial.start else 0)
+    return sum(each.steps for each in cell.phases)

@@ -26,20 +26,20 @@ class Estimate:
         return float(2 * stdtr(self.freedom, -abs(self.difference) / math.sqrt(self.variance)))
 
 
-def over_seeds(differences: np.ndarray, overlap: float = 0.0) -> Estimate:
+def over_seeds(differences: np.ndarray, folds: int | None = None) -> Estimate:
     """A paired t estimate from one difference for each seed.
 
-    Folds share training data. `overlap`, the ratio of test to training images, is Nadeau and Bengio's correction.
+    Folds share training data. Nadeau and Bengio correct for that with the ratio of test to training images.
     """
-    seeds = len(differences)
+    seeds, overlap = len(differences), 1 / (folds - 1) if folds else 0
     if seeds < 2:
         return Estimate(float(differences.mean()))
     return Estimate(float(differences.mean()), float(differences.var(ddof=1)) * (1 / seeds + overlap), seeds - 1)
 
 
-def over_seeds_and_groups(differences: np.ndarray, groups: np.ndarray, overlap: float = 0.0) -> Estimate:
+def over_seeds_and_groups(differences: np.ndarray, groups: np.ndarray, folds: int | None = None) -> Estimate:
     """From seeds × images, with seeds and groups as crossed random effects."""
-    by_seed = over_seeds(differences.mean(1), overlap)
+    by_seed = over_seeds(differences.mean(1), folds)
     names, members = np.unique(groups, return_inverse=True)
     seeds, count = len(differences), len(names)
     if seeds < 2 or count < 2:

@@ -1,30 +1,25 @@
 """`results.csv`, `comparisons.csv` and `splits.csv`, from what has finished."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from orchestrator.analysis import comparing
+from orchestrator.analysis.comparing import Question
 from orchestrator.analysis.evidence import Evidence
-from orchestrator.analysis.interval import ALPHA, Estimate, over_seeds, over_seeds_and_groups
+from orchestrator.analysis.interval import Estimate, over_seeds, over_seeds_and_groups
 from orchestrator.plan import Cell, Plan
 
 OVERALL = "overall"
 RESULT_COLUMNS = ["setting", "arm", "seed", "test_set", "metric", "value"]
-COMPARISON_COLUMNS = [
-    *("setting", "arm", "reference", "test_set", "metric", "difference", "low", "high", "p", "p_adjusted", "verdict"),
-    *("detectable", "seeds"),
-]
 
 
 def results(plan: Plan) -> pd.DataFrame:
     evidence = Evidence(plan)
     rows = [
         (cell.setting.name, cell.arm.name, cell.seed, test, metric, value, cell.fold)
-        for cells in by_arm(plan).values()
+        for cells in plan.by_arm.values()
         for cell in cells
         for test, metrics in _with_overall(cell, {test: evidence.metrics(cell, test) for test in cell.scores}).items()
         for metric, value in metrics.items()
@@ -38,7 +33,7 @@ def _with_overall(cell: Cell, by_test: dict[str, dict[str, float]]) -> dict[str,
     if cell.arm.task.needs != "mask" or len(by_test) < 2 or not all(by_test.values()) or OVERALL in by_test:
         return by_test
     tests = cell.setting.without_overlap(by_test)
-    images = [cell.scores[test].part.count for test in tests]
+    images = [cell.tests[test].count for test in tests]
     means = {name: np.average([by_test[test][name] for test in tests], weights=images) for name in ("dice", "iou")}
     return by_test | {OVERALL: means}
 
@@ -60,57 +55,35 @@ def splits(plan: Plan) -> pd.DataFrame:
     return table[["dataset", "id", "group", "split", "reason", *varying]]
 
 
-def by_arm(plan: Plan) -> dict[tuple[str, str], list[Cell]]:
-    cells = defaultdict(list)
-    for cell in plan.cells:
-        cells[cell.setting.name, cell.arm.name].append(cell)
-    return cells
+def questions(plan: Plan) -> list[Question]:
+    """All that the study plans to compare."""
+    evidence, first = Evidence(plan), {name: cells[0] for name, cells in plan.by_arm.items()}
+    pairs = ((first[s.name, a.name], first[s.name, b.name]) for s in plan.study.settings for a, b in s.pairs)
+    return [
+        Question(cell.setting.name, cell.arm.name, reference.arm.name, test, cell.arm.task.main_metric)
+        for cell, reference in pairs
+        for test in cell.tests
+        if test in reference.tests and evidence.applies(cell, test)
+    ]
 
 
-def _planned(plan: Plan, evidence: Evidence) -> Iterator[tuple[str, list[tuple[Cell, Cell]]]]:
-    """Each comparison's test set, and its cells paired by seed."""
-    cells = by_arm(plan)
-    for setting in plan.study.settings:
-        for arm, reference in setting.pairs:
-            pairs = list(zip(cells[setting.name, arm.name], cells[setting.name, reference.name], strict=True))
-            shared = (test for test in pairs[0][0].scores if test in pairs[0][1].scores)
-            yield from ((test, pairs) for test in shared if evidence.applies(pairs[0][0], test))
-
-
-def comparisons(plan: Plan) -> pd.DataFrame:
-    """Bonferroni-corrected over all that the study plans, finished or not, on the task's main metric."""
+def comparisons(plan: Plan, table: pd.DataFrame) -> pd.DataFrame:
     evidence = Evidence(plan)
-    planned, rows = list(_planned(plan, evidence)), []
-    for test, pairs in planned:
-        finished = [pair for pair in pairs if all(evidence.main_score(cell, test) is not None for cell in pair)]
-        if finished:
-            arm, reference = finished[0]
-            names = {"setting": arm.setting.name, "arm": arm.arm.name, "reference": reference.arm.name}
-            about = {"test_set": test, "metric": arm.arm.task.main_metric, "seeds": len(finished)}
-            rows.append(names | about | judge(_estimate(plan, evidence, test, finished), len(planned)))
-    return pd.DataFrame(rows, columns=COMPARISON_COLUMNS)
+
+    def estimate(question: Question, differences: pd.Series) -> Estimate:
+        by_seed, test = over_seeds(differences.to_numpy(), plan.study.folds), question.test_set
+        arm, reference = (
+            [cell for cell in plan.by_arm[question.setting, name] if cell.seed in differences.index]
+            for name in (question.arm, question.reference)
+        )
+        if len({cell.tests[test].key for cell in arm}) > 1:  # each fold has test patients of its own
+            return by_seed
+        own, others = (np.stack([evidence.contributions(c, test)[0] for c in cells]) for cells in (arm, reference))
+        groups = evidence.contributions(arm[0], test)[1]
+        return replace(over_seeds_and_groups(own - others, groups, plan.study.folds), difference=by_seed.difference)
+
+    return comparing.compare(on_main_metric(plan, table), questions(plan), estimate)
 
 
-def _estimate(plan: Plan, evidence: Evidence, test: str, pairs: list[tuple[Cell, Cell]]) -> Estimate:
-    overlap = 1 / (plan.study.folds - 1) if plan.study.folds else 0
-    scores = np.array([[evidence.main_score(cell, test) for cell in pair] for pair in pairs])
-    by_seed = over_seeds(scores[:, 0] - scores[:, 1], overlap)
-    if len({cell.scores[test].part.key for cell, _ in pairs}) > 1:  # each fold has test patients of its own
-        return by_seed
-    differences = np.stack([evidence.contributions(a, test)[0] - evidence.contributions(b, test)[0] for a, b in pairs])
-    groups = evidence.contributions(pairs[0][0], test)[1]
-    return replace(over_seeds_and_groups(differences, groups, overlap), difference=by_seed.difference)
-
-
-def judge(estimate: Estimate, comparisons: int) -> dict[str, Any]:
-    half_width = estimate.half_width(ALPHA / comparisons)
-    low, high = estimate.difference - half_width, estimate.difference + half_width
-    return {
-        "difference": estimate.difference,
-        "low": low,
-        "high": high,
-        "p": estimate.p,
-        "p_adjusted": float(np.minimum(1, estimate.p * comparisons)),
-        "verdict": "helps" if low > 0 else "hurts" if high < 0 else "undecided",
-        "detectable": half_width,
-    }
+def exploratory(plan: Plan, table: pd.DataFrame) -> pd.DataFrame:
+    return comparing.explore(table, questions(plan), lambda _, each: over_seeds(each.to_numpy(), plan.study.folds))

@@ -6,7 +6,21 @@ from typing import Any
 
 import pandas as pd
 
-METRIC_NAMES = {"dice": "Dice", "iou": "IoU", "map50": "mAP50", "auc": "AUC"}
+METRIC_NAMES = {
+    "dice": "Dice",
+    "iou": "IoU",
+    "map50": "mAP50",
+    "map50_95": "mAP50-95",
+    "auc": "AUC",
+    "f1": "F1",
+    "average_precision": "Average precision",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "false_positive_rate": "Clear frames flagged",
+    "fid": "FID",
+    "inception_score": "IS",
+}
 
 
 def metric_names(table: pd.DataFrame) -> str:
@@ -34,4 +48,15 @@ def sentence(comparison: Mapping[Any, Any]) -> str:
         )
     return (
         f"{where}, {arm} is {'better' if comparison['verdict'] == 'helps' else 'worse'} than {reference}: {interval}."
+    )
+
+
+def ranking(quality: pd.DataFrame) -> str:
+    """For a study that has only synthetic sets to compare."""
+    if not len(rows := quality[quality["metric"] == "fid"].sort_values("value")):
+        return ""
+    sets = ", ".join(f"{name} {value:.1f} ({real:.1f})" for name, value, real in rows[["set", "value", "real"]].values)
+    return (
+        f"By FID, with real images' own in brackets, the sets rank: {sets}. "
+        "That has no interval, and does not say whether they would help a model."
     )

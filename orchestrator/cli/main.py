@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from infra.errors import SetupError
-from orchestrator.cli import data
-from orchestrator.cli.options import AsJson, KeepCopies, Overrides, StoreUri, StudyFile, ValidationOnly, study_and_set
+from orchestrator.cli import data, scoring, using
+from orchestrator.cli.options import AsJson, Overrides, StoreUri, StudyFile, ValidationOnly
 from trainables.errors import UserError
 
 STAGE_FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
@@ -23,13 +23,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(using.app)
+app.add_typer(scoring.app)
 app.add_typer(data.app, name="data")
 
 
 @app.command()
 def init(
     path: Annotated[Path, typer.Argument(metavar="[STUDY]", help="Where to write it.")] = Path("study.yaml"),
-    template: Annotated[str, typer.Option("--from", metavar="NAME", help="starter or demo.")] = "starter",
+    template: Annotated[
+        str, typer.Option("--from", metavar="NAME", help="starter, demo, or a paper's study.")
+    ] = "starter",
 ) -> None:
     """Write a commented study file."""
     from orchestrator import api
@@ -101,61 +105,6 @@ def report(
         with terminal.noise_to(planned.store.local_folder / planned.folder / "run.log"):
             outputs = api.report(planned, bars)
     printing.outputs(outputs)
-
-
-@app.command()
-def generate(
-    target: Annotated[str, typer.Argument(metavar="STUDY:SET", help="Such as study.yaml:prior.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("generated"),
-    masks: Annotated[Path | None, typer.Option(help="A mask, or a folder of them. Default: the set's own.")] = None,
-    count: Annotated[int | None, typer.Option(min=1, help="Default: one for each of --masks, or else 16.")] = None,
-    boxes: Annotated[
-        list[str] | None, typer.Option("--box", metavar="X0,Y0,X1,Y1", help="As shares. May repeat.")
-    ] = None,
-    texts: Annotated[list[str] | None, typer.Option("--text", help="May repeat: the same images under each.")] = None,
-    strip: Annotated[bool, typer.Option("--strip", help="Write one picture of interpolations instead.")] = False,
-    keep_copies: KeepCopies = False,
-    overrides: Overrides = None,
-    store: StoreUri = None,
-) -> None:
-    """Make images with a trained generator, without Ray."""
-    from orchestrator import api
-    from orchestrator.cli import printing
-
-    if not (named := study_and_set(target)):
-        raise UserError(f"'{target}' does not name a set. Write it as STUDY:SET, such as study.yaml:prior.")
-    planned = api.plan(named[0], store, overrides or ())
-    if strip and (masks or boxes or texts):
-        raise UserError("A strip follows no masks, boxes or text. Remove them, or --strip.")
-    if strip:
-        printing.written(
-            api.interpolate(planned, named[1], out, count, keep_copies), out / "interpolation.png", "strips"
-        )
-    else:
-        printing.written(api.generate(planned, named[1], out, count, masks, keep_copies, boxes or (), texts or ()), out)
-
-
-@app.command()
-def evaluate(
-    predicted: Annotated[Path, typer.Argument(metavar="PREDICTED", help="A folder of masks, or COCO results.")],
-    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A folder of masks, or a COCO file.")],
-    confidence: Annotated[
-        float | None, typer.Option(min=0, max=1, help="For boxes: choose it on validation data. Default: 0.25.")
-    ] = None,
-    metadata: Annotated[Path | None, typer.Option(metavar="CSV", help="Also score by each of its columns.")] = None,
-    curve: Annotated[Path | None, typer.Option(metavar="CSV", help="For boxes: write precision and recall.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Score any model's masks or boxes as studies do."""
-    from orchestrator import api
-    from orchestrator.cli import printing, terminal
-
-    with terminal.Bars() as bars:
-        metrics = api.evaluate(predicted, truth, confidence, metadata, curve, bars)
-    if as_json:
-        print(json.dumps(metrics, indent=1))
-    else:
-        printing.metrics(metrics)
 
 
 @app.command()

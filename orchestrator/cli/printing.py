@@ -3,16 +3,18 @@
 from collections import Counter
 from typing import Any
 
+import pandas as pd
 from rich.table import Table
 from rich.text import Text
 
+from orchestrator.analysis.outcome import Outputs
 from orchestrator.analysis.verdicts import metric_names, sentence
 from orchestrator.api import Written
 from orchestrator.cli.terminal import console
-from orchestrator.report.outputs import Outputs
 from orchestrator.running import StageStatus
 
 STYLES = {"helps": "green", "hurts": "red", "undecided": "yellow", "failed": "red", "running": "cyan"}
+HEADLINES = ("fid", "precision", "recall", "agreement", "class_agreement")
 MOST_ROWS = 12
 
 
@@ -57,6 +59,12 @@ def status(stages: list[StageStatus]) -> None:
 
 def outputs(shown: Outputs) -> None:
     _warnings(shown.caveats)
+    if len(quality := shown.quality[shown.quality["metric"].isin(HEADLINES)]):
+        table = _table("quality (real images')", *(metrics := quality["metric"].unique()))
+        for name, own in quality.set_index("metric").groupby("set", sort=False):
+            figures = own[["value", "real"]].reindex(metrics).to_numpy(float)
+            table.add_row(Text(str(name)), *("" if pd.isna(v) else f"{v:.3g} ({real:.3g})" for v, real in figures))
+        console().print("", table, soft_wrap=False)
     if len(main := shown.main_results):
         means = main.pivot_table("value", ["setting", "arm"], "test_set", sort=False)
         table = _table(f"mean {metric_names(main)}", *means.columns)
@@ -96,6 +104,14 @@ def metrics(values: dict[str, float]) -> None:
     table = _table("metric", "value")
     for name, value in values.items():
         table.add_row(Text(name), f"{value:.4f}".removesuffix(".0000" if value > 1 else ""))
+    console().print(table)
+
+
+def readers(scores: pd.DataFrame) -> None:
+    table = _table("reader", "measure", "value", "95% interval", "images")
+    for reader, measure, value, low, high, count in scores.itertuples(index=False):
+        interval = "" if pd.isna(low) else f"{low:.3f} to {high:.3f}"
+        table.add_row(Text(reader), measure, "undefined" if pd.isna(value) else f"{value:.3f}", interval, str(count))
     console().print(table)
 
 

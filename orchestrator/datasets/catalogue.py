@@ -33,11 +33,17 @@ def having(rows: pd.DataFrame, needs: Annotation | None) -> pd.Series:
     return rows[{"mask": "polyp_share", "boxes": "boxes", None: "id"}[needs]].notna()
 
 
+def shuffled(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sort_values("id", key=lambda ids: ids.map(digest))
+
+
 class Catalogue:
     def __init__(self, setting: Setting, fold: int, importer: Importer, watcher: Watcher) -> None:
         self.warnings: list[str] = []
         self._setting, self._records = setting, importer.records
         self._parts: dict[tuple[str, str, Annotation | None, tuple[str, ...]], Part] = {}
+        self._samples: dict[tuple[str, str, Annotation | None, int | None], Part] = {}
+        self._has: dict[tuple[str, str, Annotation | None], bool] = {}
         self._test_sets: dict[Annotation, list[str]] = {}
         self._offers: dict[tuple[str, Annotation, int], tuple[Part | None, Part | None]] = {}
         self._datasets = {name: each for name, each in setting.datasets.items() if isinstance(each, Dataset)}
@@ -61,8 +67,9 @@ class Catalogue:
         self._match_colours(watcher)
 
     def has(self, name: str, split: str, needs: Annotation | None = None) -> bool:
-        table = self.tables[name]
-        return bool(((table["split"] == split) & having(table, needs)).any())
+        if (key := (name, split, needs)) not in self._has:
+            self._has[key] = bool(((self.tables[name]["split"] == split) & having(self.tables[name], needs)).any())
+        return self._has[key]
 
     def rows(self, name: str, split: str, needs: Annotation | None = None) -> pd.DataFrame:
         """The images of a part that have what a model needs."""
@@ -86,6 +93,15 @@ class Catalogue:
             self._parts[key] = Part.stored(self._records, f"{name} {split}", self.rows(name, split, needs), columns)
         return self._parts[key]
 
+    def sample(self, name: str, split: str, needs: Annotation | None, count: int | None = None) -> Part:
+        """Up to `count` images of a part, by a fixed shuffle. With no `count`, all in the shuffled order."""
+        if (key := (name, split, needs, count)) not in self._samples:
+            rows = shuffled(self.rows(name, split, needs))
+            self._samples[key] = Part.stored(
+                self._records, f"{name} {split}", rows[:count].sort_index() if count else rows
+            )
+        return self._samples[key]
+
     def test_sets(self, needs: Annotation) -> list[str]:
         """Those that can be scored, or must be. A view that has just another set's test images is left out."""
         if needs not in self._test_sets:
@@ -102,7 +118,7 @@ class Catalogue:
         Both follow a fixed shuffled order, so that fewer images lie inside more.
         """
         if (name, needs, count) not in self._offers:
-            rows = self.rows(name, "train").sort_values("id", key=lambda ids: ids.map(digest))
+            rows = shuffled(self.rows(name, "train"))
             ready = rows[having(rows, needs)][:count].sort_index()
             bare = rows[~having(rows, needs) & (len(ready) < count)]
             named = {f"{name} train ×{len(ready)}": ready, f"{name} unannotated": bare}

@@ -40,6 +40,7 @@ class Importer:
         self.records, self._study, self._folder, self._watcher = records, study, folder, watcher
         self.warnings: list[str] = []
         self._imported: dict[str, Record] = {}
+        self._texts: dict[str, str] = {}
         self._digests: dict[str, str] = {}
 
     def dataset(self, source: Source) -> Record:
@@ -52,8 +53,10 @@ class Importer:
 
     def text(self, path: str) -> str:
         """A table or id list that the study names."""
-        file = self._folder / Path(path).expanduser()
-        return self._remembered(path, read_text(file) if file.exists() else None)
+        if path not in self._texts:
+            file = self._folder / Path(path).expanduser()
+            self._texts[path] = self._remembered(path, read_text(file) if file.exists() else None)
+        return self._texts[path]
 
     def file(self, path: str) -> tuple[Path, str]:
         """Where a file that the study names would be on this machine, and the digest of its content."""

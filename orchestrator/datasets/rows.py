@@ -52,3 +52,8 @@ def with_digest(row: Row) -> Row:
     """The digest covers all that a model can learn from."""
     content = [digest(row["image"]), digest(row["mask"] or b""), row["boxes"], row["label"], row["text"]]
     return row | {"digest": digest(content)}
+
+
+def mask_of(provenance: str) -> str:
+    """The id of the real image whose mask a sample was painted on."""
+    return json.loads(provenance)["mask_of"]

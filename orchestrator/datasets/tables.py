@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 import pandas as pd
@@ -25,10 +25,10 @@ def column_name(written: str) -> str:
     return re.sub(r"[\s-]+", "_", written.strip().lower())
 
 
-def read_rows(text: str, name: str) -> list[tuple[int, str, dict[str, str]]]:
-    """For each row its line, the file that it names, and its other filled cells."""
+def read_table(text: str, name: str, keys: Sequence[str]) -> tuple[list[str], list[tuple[int, dict[str, str]]]]:
+    """The header, which has one of `keys`, and for each row its line and its filled cells."""
     lines = io.StringIO(text, newline="").readlines()
-    start, separator, header = _header(lines, name)
+    start, separator, header = _header(lines, name, keys)
     if twice := [column for column in header if column and header.count(column) > 1]:
         raise UserError(f"{name} has two columns called '{twice[0]}'. Rename one.")
     reader, rows = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True, strict=True), []
@@ -41,6 +41,12 @@ def read_rows(text: str, name: str) -> list[tuple[int, str, dict[str, str]]]:
             rows.append((line, row))
     except csv.Error as error:
         raise UserError(f"{name}, line {start + 1 + reader.line_num}: {error}.") from error
+    return header, rows
+
+
+def read_rows(text: str, name: str) -> list[tuple[int, str, dict[str, str]]]:
+    """For each row its line, the file that it names, and its other filled cells."""
+    header, rows = read_table(text, name, FILE_COLUMNS)
     # Beside a column of real file names, one called `id` merely counts the rows.
     named = {column for _, row in rows for column, cell in row.items() if cell.lower().endswith(IMAGE_SUFFIXES)}
     file_column = next(
@@ -49,19 +55,17 @@ def read_rows(text: str, name: str) -> list[tuple[int, str, dict[str, str]]]:
     return [(line, row.pop(file_column), row) for line, row in rows if file_column in row]
 
 
-def _header(lines: list[str], name: str) -> tuple[int, str, list[str]]:
-    """The line with the likeliest column of file names. Those above it are titles."""
+def _header(lines: list[str], name: str, keys: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The line with the earliest of `keys`. Those above it are titles."""
     candidates = []
     for number, line in enumerate(lines[: MAX_TITLE_ROWS + 1]):
         for separator in ",;\t|":
             header = list(
                 map(column_name, next(csv.reader([line[:9999]], delimiter=separator, skipinitialspace=True), []))
             )
-            candidates += [
-                (FILE_COLUMNS.index(c), number, -len(header), separator, header) for c in header if c in FILE_COLUMNS
-            ]
+            candidates += [(keys.index(c), number, -len(header), separator, header) for c in header if c in keys]
     if not candidates:
-        raise UserError(f"{name} has no column of file names. Head one `file_name`.")
+        raise UserError(f"{name} has no column `{keys[0]}`. Head one so.")
     _, number, _, separator, header = min(candidates)
     return number, separator, header
 

@@ -15,7 +15,7 @@ from orchestrator.datasets import masks, pictures
 from orchestrator.datasets.fingerprints import fingerprint
 from orchestrator.datasets.layouts.names import IMAGE_SUFFIXES
 from orchestrator.datasets.problems import refuse
-from orchestrator.datasets.rows import SYNTHETIC
+from orchestrator.datasets.rows import SYNTHETIC, mask_of
 from orchestrator.datasets.sources import files_in
 from orchestrator.handover.sets import refuse_only_copies
 from orchestrator.plan import Plan
@@ -76,7 +76,7 @@ def painted(
             rows = list(stream.paint(plan.store, sources, range(quota)[start : start + BLOCK], label, best_device()))
             copies = near_copies(plan, stream, pd.DataFrame(rows, columns=["fingerprint"]))
             for row in (row for row, is_copy in zip(rows, copies, strict=True) if keep_copies or not is_copy):
-                origin = {"mask_of": json.loads(row["provenance"])["mask_of"]} if sources else {}
+                origin = {"mask_of": mask_of(row["provenance"])} if sources else {}
                 yield row | {"text": text, "metadata": json.dumps(SYNTHETIC | origin)}
 
 

@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 
+from orchestrator.datasets import fingerprints
 from orchestrator.datasets.rows import SYNTHETIC
 from orchestrator.handover.cards import card, origin, real_data, stream_card
 from orchestrator.plan import Plan
@@ -26,19 +27,33 @@ def find_stream(plan: Plan, name: str) -> Stream:
     return stream
 
 
+def brought_sets(plan: Plan) -> dict[str, BroughtSet]:
+    return {each.name: each for each in plan.study.settings[0].sets if isinstance(each, BroughtSet)}
+
+
+def copies_of_any(plan: Plan, listing: pd.DataFrame) -> pd.Series:
+    """Which images reproduce one of the study's real images. For sets whose generator is unknown."""
+    tables = next(iter(plan.catalogues.values())).tables
+    real = [each for name in plan.study.settings[0].datasets for each in tables[name]["fingerprint"]]
+    return pd.Series(fingerprints.reproduce(list(listing["fingerprint"]), real), listing.index)
+
+
 def stored_set(plan: Plan, name: str, keep_copies: bool) -> tuple[pd.DataFrame, str, int]:
     """A set's listing, its card, and how many near copies of real images were left out."""
     tables = next(iter(plan.catalogues.values())).tables
     if name in tables:
-        table = tables[name][tables[name]["split"] != "dropped"]
-        brought = [
-            each.source for each in plan.study.settings[0].sets if isinstance(each, BroughtSet) and each.name == name
-        ]
-        marks = [SYNTHETIC if brought else {"split": split} for split in table["split"]]
-        columns = [json.dumps(json.loads(own) | mark) for own, mark in zip(table["metadata"], marks, strict=True)]
-        facts = {"study": plan.study.name, "origin": origin(brought[0]) if brought else real_data(plan, name)}
+        table, brought = tables[name][tables[name]["split"] != "dropped"], brought_sets(plan).get(name)
+        kept = table[~copies_of_any(plan, table)] if brought and not keep_copies else table
+        refuse_only_copies(name, len(kept) or not brought)
+        marks = [SYNTHETIC if brought else {"split": split} for split in kept["split"]]
+        columns = [json.dumps(json.loads(own) | mark) for own, mark in zip(kept["metadata"], marks, strict=True)]
+        facts = {"study": plan.study.name, "origin": origin(brought.source) if brought else real_data(plan, name)}
         title = "Synthetic images made elsewhere" if brought else "Real colonoscopy images"
-        return table.assign(metadata=columns), card(title, "They are as the study used them.", facts), 0
+        return (
+            kept.assign(metadata=columns),
+            card(title, "They are as the study used them.", facts),
+            len(table) - len(kept),
+        )
 
     if name not in (known := [*tables, *plan.stream_names]):
         raise UserError(f"The study has no set called '{name}'. {choices(name, known)}")

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from orchestrator.planning import pairing
-from orchestrator.planning.replicate import Replicate
+from orchestrator.planning.judging import Judge
+from orchestrator.planning.replicate import HELPER_SEED, Replicate
 from orchestrator.stages.annotation import Teacher
 from orchestrator.stages.part import Part
 from orchestrator.stages.selection import Selection
@@ -11,9 +12,6 @@ from orchestrator.stages.synthetic import Stream
 from search_spaces.study import Addition, Arm, GeneratedSet
 from trainables.errors import UserError
 from trainables.examples import UNLABELLED
-
-ANNOTATOR_SEED = 0
-"""Fixed, so that one more seed annotates nothing anew, and the annotator is a trial that the study has anyway."""
 
 
 def added_sets(stages: Replicate, arm: Arm, addition: Addition, real: Part, count: int) -> list[Part | Selection]:
@@ -32,12 +30,18 @@ def _generated(
     is_ready = has_label if arm.task.needs == "label" else stream.sampling.paints in ("mask", arm.task.needs)
     teacher = None if is_ready and not addition.annotator.is_stated else _teacher(stages, arm, addition, stream, quotas)
     stages.plan.notes += [f"{addition.name}: {text}" for text in stream.sampling.warnings()]
-    return Selection(f"{stream.name} ×{sum(quotas.values())}", stream, quotas, teacher)
+    takes_all = bool(addition.annotator.keep.review) and not arm.mixture.states_amount
+    name, sieve = f"{stream.name} ×{sum(quotas.values())}", Judge(stages, addition).sieve()
+    return Selection(name, stream, quotas, teacher, takes_all, sieve)
 
 
 def _stored(stages: Replicate, arm: Arm, addition: Addition, count: int) -> list[Part | Selection]:
     ready, bare = stages.data.offered(addition.name, arm.task.needs, count)
-    is_stated = bool({"ratio", "count"} & arm.mixture.model_fields_set)
+    is_stated, sieve = arm.mixture.states_amount, Judge(stages, addition).sieve()
+    name = stages.name(addition.name, seeded=False)
+    if ready and sieve:
+        images = stages.data.sample(addition.name, "train", arm.task.needs)
+        return [Selection(f"{name} ×{count}", images, {None: count}, None, not is_stated, sieve)]
     if (available := sum(each.count for each in (ready, bare) if each)) < count:
         problem = f"arms.{arm.name} asks for {count} images of {addition.name}, which has {available} to train on."
         if is_stated:
@@ -46,8 +50,8 @@ def _stored(stages: Replicate, arm: Arm, addition: Addition, count: int) -> list
     sets: list[Part | Selection] = [ready] if ready else []
     if bare:
         rest = min(count, available) - (ready.count if ready else 0)
-        name, teacher = stages.name(addition.name, seeded=False), _teacher(stages, arm, addition, bare, ())
-        sets.append(Selection(f"{name} ×{rest}", bare, {None: rest}, teacher, may_fall_short=not is_stated))
+        teacher = _teacher(stages, arm, addition, bare, ())
+        sets.append(Selection(f"{name} ×{rest}", bare, {None: rest}, teacher, not is_stated, sieve))
     return sets
 
 
@@ -59,7 +63,7 @@ def _teacher(
     pairing.check_annotator(arm, addition)
     seeded = isinstance(addition, GeneratedSet) and addition.generator.varies_by_seed
     name = stages.name(f"annotator of {addition.name}", seeded)
-    trial = stages.trial(name, task, stages.seed if seeded else ANNOTATOR_SEED, [stages.part(task, "train")])
+    trial = stages.trial(name, task, stages.seed if seeded else HELPER_SEED, [stages.part(task, "train")])
     confidence = task.confident if keep.confidence is None else keep.confidence
     no_polyp = () if task.needs == "label" else stages.pairing.no_polyp(addition, source, drawn)
     return Teacher(addition.annotator.description, trial, confidence, keep.consistency, no_polyp)

@@ -9,6 +9,7 @@ from orchestrator.datasets.importing import Importer
 from orchestrator.plan import Cell, Plan
 from orchestrator.planning import pairing
 from orchestrator.planning.additions import added_sets
+from orchestrator.planning.judging import Judge
 from orchestrator.planning.replicate import Replicate
 from orchestrator.stages.part import Part
 from orchestrator.stages.scores import Scores
@@ -37,6 +38,8 @@ def make_plan(study: Study, store: Store, watcher: Watcher, validation_only: boo
             for each in setting.sets:  # also those that no arm adds
                 if isinstance(each, GeneratedSet):
                     stages.stream(each)
+                if setting.judging.is_reported and (assessment := Judge(stages, each).assessment()):
+                    plan.assessments.setdefault(assessment.identity, assessment).serves.add((setting.name, each.name))
             plan.cells += (_cell(stages, arm) for arm in setting.arms)
     plan.notes += importer.warnings + [warning for each in catalogues.values() for warning in each.warnings]
     plan.records.preload(stage.folder for stage in plan.stages())
@@ -63,7 +66,11 @@ def _cell(stages: Replicate, arm: Arm) -> Cell:
     tests = _tests(stages, arm, validation)
     stages.pairing.check_classes(f"arms.{arm.name}", trial.model, tests.values())
     scores = {test: Scores(f"{name} on {test}", trial, part) for test, part in tests.items()}
-    return Cell(stages.setting, arm, stages.seed, stages.fold, stages.data, real, added, trial, scores)
+    degraded = {
+        test: [replace(each, name=f"{each.name} with {kind}", degradation=kind) for kind in arm.task.degradations]
+        for test, each in scores.items()
+    }
+    return Cell(stages.setting, arm, stages.seed, stages.fold, stages.data, real, added, trial, tests, scores, degraded)
 
 
 def _tests(stages: Replicate, arm: Arm, validation: Part) -> dict[str, Part]:

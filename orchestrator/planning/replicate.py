@@ -20,6 +20,9 @@ from trainables.generators.settings import MaskSampling
 from trainables.settings import Model
 from trainables.tasks.settings import Classification, Task
 
+HELPER_SEED = 0
+"""Of annotators and checkers. Fixed, so that one more seed redoes none of their work, and they are often an arm's."""
+
 
 def _counted(model: Model, steps: int) -> dict[str, int]:
     """With the validation interval fixed, so that an arm's two phases validate as often as other arms."""
@@ -30,7 +33,7 @@ class Replicate:
     def __init__(
         self, plan: Plan, importer: Importer, pairs: pairing.Pairing, setting: Setting, seed: int, fold: int
     ) -> None:
-        self.plan, self._importer, self.pairing = plan, importer, pairs
+        self.plan, self.importer, self.pairing = plan, importer, pairs
         self.setting, self.seed, self.fold = setting, seed, fold
         self.data = plan.catalogues[setting.name, fold]
 
@@ -46,7 +49,7 @@ class Replicate:
         if model.per_seed:
             model = model.changed(seed=model.seed + self.seed)
         start = self._generator(named.start) if named.start else None
-        model = model.changed(**{key: self._importer.pretrained(name) for key, name in model.pretrained_names.items()})
+        model = model.changed(**{key: self.importer.pretrained(name) for key, name in model.pretrained_names.items()})
         part = partial(self.data.part, str(model.train_on), needs=model.needs, columns=model.columns)
         train, validation = part("train"), part("val") if model.uses_validation else None
         if train.count < 2:
@@ -86,7 +89,7 @@ class Replicate:
             return None
         if not task.loan.is_file:
             return Borrowed(task.loan.name, task, task.loan.name.lower())
-        file, content = self._importer.file(task.loan.name)
+        file, content = self.importer.file(task.loan.name)
         borrowed = Borrowed(file.name, task, f"{file.name} {content}", file)
         if not self.plan.is_done(borrowed):  # now, because a job on a cluster cannot see the file
             carry_out(borrowed, self.plan.store, Seat(1, False, Path()))

@@ -1,95 +1,66 @@
-"""The tables and figures of `report.html`."""
+"""The report's files, by their paths in the study's folder."""
 
-from collections.abc import Iterator
-from typing import Any
-
-import pandas as pd
-
-from orchestrator.analysis import verdicts
-from orchestrator.analysis.results import on_main_metric
-from orchestrator.analysis.slices import SIZE
+from orchestrator.analysis import results, verdicts
+from orchestrator.analysis.details import details
+from orchestrator.analysis.outcome import Outputs
+from orchestrator.datasets.problems import without_names
+from orchestrator.datasets.tables import to_csv
+from orchestrator.evaluators import evaluator_of
 from orchestrator.plan import Plan
-from orchestrator.report.samples import prepared_pictures
-from trainables.metrics.sizes import SIZES
+from orchestrator.report import scores, sets
+from orchestrator.report.cases import Cases
+from orchestrator.report.exhibits import Exhibit
+from orchestrator.report.methods import methods
+from orchestrator.report.pages import page
+from orchestrator.report.provenance import provenance
+from orchestrator.report.published import published
+from orchestrator.report.samples import Samples, prepared_pictures
 
-DETAILS = {
-    "iou": "IoU",
-    "map50_95": "mAP50-95",
-    "average_precision": "Average precision",
-    "accuracy": "Accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "false_positive_rate": "Clear frames flagged",
-}
-PARTS = {"train": "Training", "val": "Validation", "test": "Test", "dropped": "Dropped"}
+MOST_SLICES = 12
 
 
-def report_content(
-    plan: Plan, results: pd.DataFrame, comparisons: pd.DataFrame, details: dict[str, pd.DataFrame]
-) -> dict[str, Any]:
-    from orchestrator.report import figures  # matplotlib is slow to load
-
-    main, tables = on_main_metric(plan, results), next(iter(plan.catalogues.values())).tables
-    counts = pd.DataFrame({name: table["split"].value_counts() for name, table in tables.items()})
-    return {
-        "metric": verdicts.metric_names(main),
-        "comparisons": [row | {"sentence": verdicts.sentence(row)} for row in comparisons.to_dict("records")],
-        "differences": figures.differences(comparisons) if len(comparisons) else None,
-        "seeds": figures.seeds(main) if len(main) else None,
-        "curves": figures.precision_and_recall(details["curves"]) if len(details["curves"]) else None,
-        "arms": _by_arm(main, main["test_set"], _with_spread) if len(main) else None,
-        "details": {
-            test: list(
-                _details(own, *(details[name][details[name]["test_set"] == test] for name in ("slices", "confusion")))
-            )
-            for test, own in results.groupby("test_set", sort=False)
-        },
-        "kept": _kept(plan),
-        "pictures": _pictures(plan),
-        "data": counts.reindex(PARTS).fillna(0).astype(int).T.rename(columns=PARTS).rename_axis("Images"),
+def files(plan: Plan, outputs: Outputs, samples: list[Samples]) -> dict[str, bytes]:
+    detailed, comparisons = details(plan), outputs.comparisons
+    exhibits: dict[str, list[Exhibit]] = {
+        "verdict": [*scores.verdicts(comparisons)],
+        "scores": [*scores.overview(plan, outputs.main_results, comparisons)],
+        "classical": [*scores.classical(comparisons)],
+        "published": [*published(plan, outputs)],
+        "details": [*scores.in_detail(outputs.results, detailed)],
+        "quality": [*sets.quality_tables(outputs.quality), *sets.reviews(plan)],
+        "kept": [*sets.kept(plan)],
+        "provenance": [*provenance(plan)],
     }
+    report = page(
+        "report.html",
+        plan=plan,
+        outputs=outputs,
+        exhibits=exhibits,
+        verdicts=[(row["verdict"], verdicts.sentence(row)) for row in comparisons.to_dict("records")],
+        ranking=verdicts.ranking(outputs.quality),
+        caveats=list(map(without_names, outputs.caveats)),
+        # Other errors may quote paths and addresses.
+        failures={s: why if why.startswith("ModelError") else "see run.log" for s, why in outputs.failures.items()},
+        rules=dict.fromkeys(evaluator_of(cells[0].arm.task).rule for cells in plan.by_arm.values()),
+        samples=samples,
+        pictures=_pictures(plan),
+        methods=methods(plan, outputs),
+    )
+    slices = detailed["slices"]
+    few = slices.groupby(["test_set", "column"])["slice"].transform("nunique") <= MOST_SLICES
+    private = scores.sliced(slices[few & ~slices["column"].isin(scores.SHAREABLE_COLUMNS)], "")
+    cases = page(
+        "cases.html", plan=plan, cases=Cases(plan), comparisons=comparisons, samples=samples, slices=[*private]
+    )
 
-
-def _with_spread(values: pd.Series) -> str:
-    return f"{values.mean():.3f}" + (f" ± {values.std():.3f}" if len(values) > 1 else "") + f" ({len(values)})"
-
-
-def _mean(values: pd.Series) -> str:
-    return f"{values.mean():.3f}"
-
-
-def _by_arm(rows: pd.DataFrame, columns: pd.Series, shown: Any, title: str = "Arm") -> pd.DataFrame:
-    arms = (rows["setting"] + " " + rows["arm"]).str.strip()
-    table = rows["value"].groupby([arms, columns], sort=False).agg(shown).unstack()
-    return table.reindex(index=arms.unique(), columns=columns.unique()).rename_axis(title)
-
-
-def _details(results: pd.DataFrame, slices: pd.DataFrame, confusion: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """Of the user's columns only the label is shown, since others may name patients."""
-    if len(known := results[results["metric"].isin(DETAILS)]):
-        yield _by_arm(known, known["metric"].map(DETAILS), _mean)
-    for (metric, column), own in slices[slices["column"].isin([SIZE, "label"])].groupby(
-        ["metric", "column"], sort=False
-    ):
-        own = (
-            own.sort_values("slice", key=lambda names: names.map(SIZES.index), kind="stable") if column == SIZE else own
-        )
-        counts = own.groupby("slice")["count"].transform("mean").round().astype(int).astype(str)
-        yield _by_arm(own, own["slice"] + " (" + counts + ")", _mean, f"{str(metric).capitalize()} by {column}")
-    if len(confusion):
-        pairs = confusion["true"] + " → " + confusion["predicted"]
-        yield _by_arm(confusion, pairs, lambda counts: f"{counts.mean():.1f}", "Images, true → predicted")
-
-
-def _kept(plan: Plan) -> pd.DataFrame:
-    rows = [
-        (each.name, name, each.teacher.description, n["drawn"], f"{n['kept'] / n['drawn']:.0%}", n["used"])
-        for each in plan.selections
-        if each.teacher and (record := plan.records.find(each.folder))
-        for name, n in record.facts["classes"].items()
-    ]
-    return pd.DataFrame(rows, columns=["Set", "Class", "Annotator", "Looked at", "Kept", "Used"]).set_index("Set")
+    always = {"results": outputs.results, "comparisons": comparisons, "slices": detailed.pop("slices")}
+    others = {"exploratory": results.exploratory(plan, outputs.results), "quality": outputs.quality, **detailed}
+    tables = always | {name: table for name, table in others.items() if len(table)}
+    return (
+        {f"{name}.csv": to_csv(table) for name, table in tables.items()}
+        | {path: file for own in exhibits.values() for each in own for path, file in each.files().items()}
+        | {"cases.html": cases, "report.html": report}
+    )
 
 
 def _pictures(plan: Plan) -> dict[str, bytes]:

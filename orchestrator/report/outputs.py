@@ -1,48 +1,21 @@
 """Writing a study's folder."""
 
-import base64
 import io
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
-import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from ruamel.yaml import YAML
 
-from infra import shards
 from infra.records import digest
-from orchestrator.analysis import results, slices
-from orchestrator.analysis.caveats import caveats
-from orchestrator.datasets.problems import without_names
-from orchestrator.datasets.sheets import sample_sheet
+from orchestrator.analysis import results
+from orchestrator.analysis.outcome import Outputs
 from orchestrator.datasets.tables import to_csv
 from orchestrator.plan import Plan
-from orchestrator.report import samples
-from orchestrator.report.content import report_content
-from orchestrator.stages.stage import Stage
+from orchestrator.report.samples import samples
+from orchestrator.review.scoring import REVIEWS
 
-
-@dataclass(frozen=True)
-class Outputs:
-    """What a study has shown so far."""
-
-    results: pd.DataFrame
-    main_results: pd.DataFrame
-    """Those on the task's main metric."""
-    comparisons: pd.DataFrame
-    caveats: list[str]
-    failures: Mapping[Stage, str]
-    unfinished: int
-    """The number of stages still to run."""
-    folder: str
-    """Where the files are."""
-    note: str | None
-    sheets: dict[str, str] = field(default_factory=dict)
-    """The path of each shareable sample sheet, by the key of its set."""
-    shareable: dict[str, str] = field(default_factory=dict)
-    """The paths of the files that hold no patient's image or id, each with a digest."""
+PRIVATE = ("cases.html", "slices.csv")
+"""They show patients' images, or quote the user's columns."""
 
 
 def write_design(plan: Plan) -> None:
@@ -53,41 +26,39 @@ def write_design(plan: Plan) -> None:
     plan.store.write(f"{plan.folder}/splits.csv", to_csv(results.splits(plan)))
 
 
-def gather(plan: Plan, failures: Mapping[Stage, str]) -> Outputs:
-    unfinished = sum(not plan.is_done(stage) for stage in plan.stages())
-    everything = results.results(plan)
-    tables = everything, results.on_main_metric(plan, everything), results.comparisons(plan)
-    return Outputs(*tables, caveats(plan), failures, unfinished, f"{plan.store.uri}/{plan.folder}", plan.study.note)
+def write_outputs(plan: Plan, outputs: Outputs, anew: bool) -> None:
+    """Unless `anew`, files that show this very state of the study are left as they are."""
+    index, state, present = f"{plan.folder}/outputs.json", _state(plan, outputs), set(plan.store.list(plan.folder))
+    earlier = written = plan.store.read_json(index) or {"state": None, "files": {}}
+    if anew or earlier["state"] != state or not present >= earlier["files"].keys():
+        written = _write(plan, outputs) | {"state": state}
+        for outdated in present & earlier["files"].keys() - written["files"].keys():
+            plan.store.delete(outdated)
+        plan.store.write_json(index, written)
+    outputs.sheets.update(written["sheets"])
+    for path, content in written["files"].items():
+        if "/" not in (name := path.removeprefix(f"{plan.folder}/")) and name not in PRIVATE:
+            outputs.shareable[path] = content
 
 
-def write_outputs(plan: Plan, outputs: Outputs) -> None:
-    shown, details = samples.samples(plan), slices.details(plan)
-    for each in shown:
-        if not each.is_private:
-            outputs.sheets[each.stage.key] = f"{plan.folder}/samples/{each.stage.key[:8]}.png"
-            plan.store.write(outputs.sheets[each.stage.key], each.sheet)
-    content = report_content(plan, outputs.results, outputs.comparisons, details) | {
-        "caveats": list(map(without_names, outputs.caveats)),
-        # Other errors may quote paths and addresses.
-        "failures": {s: why if why.startswith("ModelError") else "see run.log" for s, why in outputs.failures.items()},
+def _state(plan: Plan, outputs: Outputs) -> str:
+    finished = [record.path("") for stage in plan.stages() if (record := plan.records.find(stage.folder))]
+    imports = [record.folder for each in plan.catalogues.values() for record in each.imports.values()]
+    said = outputs.caveats, list(outputs.failures.values()), plan.store.read_json(f"{plan.folder}/{REVIEWS}")
+    return digest([version("polyplab"), repr(plan.study.resolved), finished, imports, *said])
+
+
+def _write(plan: Plan, outputs: Outputs) -> dict[str, Any]:
+    from orchestrator.report import content  # matplotlib is slow to load
+
+    shown = samples(plan)
+    sheets = {
+        each.stage.key: (f"samples/{each.stage.key[:8]}.png", each.sheet) for each in shown if not each.is_private
     }
-    files = {
-        "results.csv": to_csv(outputs.results),
-        "comparisons.csv": to_csv(outputs.comparisons),
-        "report.html": _page("report.html", plan=plan, samples=shown, outputs=outputs, **content),
-    } | {f"{name}.csv": to_csv(details[name]) for name in ("curves", "confusion") if len(details[name])}
+    files = dict(sheets.values()) | content.files(plan, outputs, shown)
     for name, file in files.items():
         plan.store.write(f"{plan.folder}/{name}", file)
-        outputs.shareable[f"{plan.folder}/{name}"] = digest(file)
-
-    plan.store.write(f"{plan.folder}/slices.csv", to_csv(details["slices"]))  # private: it quotes the user's columns
-    parts = {part.key: part for stream in plan.streams.values() for part in stream.real_parts}.values()
-    listings = {part.name: shards.read_listing(plan.records[part.folder])[: samples.SHOWN] for part in parts}
-    real = {name: sample_sheet([shards.read_rows(plan.store, listing)]) for name, listing in listings.items()}
-    plan.store.write(f"{plan.folder}/cases.html", _page("cases.html", plan=plan, real=real, samples=shown))
-
-
-def _page(template: str, **content: Any) -> bytes:
-    environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-    environment.filters["inline"] = lambda data, kind: f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return environment.get_template(template).render(content, version=version("polyplab")).encode()
+    return {
+        "files": {f"{plan.folder}/{name}": digest(file) for name, file in files.items()},
+        "sheets": {key: f"{plan.folder}/{name}" for key, (name, _) in sheets.items()},
+    }

@@ -20,7 +20,7 @@ SHOWN, ROW, MOST_CLASSES = 12, 8, 12
 @dataclass(frozen=True)
 class Samples:
     stage: Stage
-    """A stream, or a selection that an annotator made."""
+    """A stream, or a selection that leaves images out."""
     sheet: bytes
     classes: list[str]
     """Those of the sheet's rows, if it has a row for each."""
@@ -43,10 +43,10 @@ def stored(plan: Plan, stages: list[Stage]) -> pd.DataFrame | None:
 
 
 def samples(plan: Plan) -> list[Samples]:
-    """The first samples of each set, and the first that each annotator kept. They are random draws, not a pick."""
+    """The first samples of each set, and the first that were kept of it. They are random draws, not a pick."""
     found = [_samples(plan, stream, stream, stored(plan, [*stream.first_blocks])) for stream in plan.streams.values()]
-    taught = {(each.source.key, each.teacher.trial.key): each for each in plan.selections if each.teacher}
-    found += [_samples(plan, each, each.source, stored(plan, [each])) for each in taught.values()]
+    sifted = {(each.source.key, each.sifter, each.teacher and each.teacher.trial.key): each for each in plan.selections}
+    found += [_samples(plan, each, each.source, stored(plan, [each])) for each in sifted.values() if each.sifter]
     return [each for each in found if each]
 
 

@@ -11,6 +11,7 @@ from filelock import FileLock
 from infra import shards
 from infra.errors import SetupError
 from infra.records import Record
+from infra.store import Store
 from orchestrator.datasets import pictures
 from orchestrator.datasets.classes import boxes_of, classes_of
 from orchestrator.datasets.columns import user_columns
@@ -35,6 +36,17 @@ def decoded(record: Record, side: int, scratch: Path, columns: Sequence[str] = (
         is_masked=None if is_masked.all() else is_masked,
         notes=np.array([{k: v for k, v in each.items() if isinstance(v, str)} for each in notes]) if columns else None,
     )
+
+
+def resized(store: Store, listing: pd.DataFrame, side: int) -> np.ndarray:
+    """For a few images, in any order. Each shard is read once."""
+    order, images = (
+        listing["shard"].to_numpy(str).argsort(kind="stable"),
+        np.empty((len(listing), side, side, 3), np.uint8),
+    )
+    for position, row in zip(order, shards.read_rows(store, listing.iloc[order], ["image"]), strict=True):
+        images[position] = pictures.resize_image(pictures.stored_image(row["image"]), side)
+    return images
 
 
 def _decode(record: Record, listing: pd.DataFrame, side: int, path: Path) -> None:

@@ -81,6 +81,10 @@ class GeneratorStage(Stage):
         return Resources(1, self.model.cpus, self.model.gpus)
 
     @property
+    def borrower(self) -> Generator:
+        return self.model
+
+    @property
     def steps(self) -> int:
         return self.model.steps
 

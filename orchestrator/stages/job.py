@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -91,3 +92,17 @@ def carry_out(stage: Stage, store: Store, seat: Seat) -> dict[str, Any]:
         )
         store.delete(f"{stage.folder}/checkpoint")
     return facts
+
+
+def carry_out_here(stage: Stage, records: Records, scratch: Path) -> Record:
+    """With all that it needs, one after the other, in this process."""
+    from trainables.devices import best_device
+
+    while not (record := records.find(stage.folder)):
+        if missing := [need for need in stage.needs(records) if not records.find(need.folder)]:
+            carry_out_here(missing[0], records, scratch)
+        else:
+            has_gpu = best_device().type == "cuda" and stage.resources.gpus != 0
+            carry_out(stage, records.store, Seat(stage.resources.cpus, has_gpu, scratch))
+            records.refresh(stage.folder)
+    return record

@@ -11,6 +11,7 @@ import pandas as pd
 from infra import shards
 from infra.records import Records
 from orchestrator.stages.annotation import Annotation, Teacher
+from orchestrator.stages.filtered import Filtered, Sieve
 from orchestrator.stages.job import Job
 from orchestrator.stages.part import Part
 from orchestrator.stages.stage import Stage
@@ -26,11 +27,12 @@ class Selection(Stage):
     kind = "selection"
 
     source: Stream | Part
-    """A stream, or stored images that a teacher annotates."""
+    """A stream, or stored images that are annotated or filtered."""
     quotas: dict[str | None, int]
     """By class. None stands for all, where the source is not drawn by class."""
     teacher: Teacher | None = None
     may_fall_short: bool = False
+    sieve: Sieve | None = None
     _pieces: dict[tuple[int, str | None], Stage] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -48,24 +50,38 @@ class Selection(Stage):
         origin = self.source.inputs if isinstance(self.source, Stream) else {"images": self.source}
         return origin | ({"annotator": self.teacher.trial} if self.teacher else {})
 
+    @property
+    def sifter(self) -> str:
+        """What leaves images out, in words. Empty if nothing does."""
+        return "; ".join(each.description for each in (self.teacher, self.sieve) if each)
+
+    @property
+    def real_parts(self) -> list[Stage]:
+        """All the real images that had a say in it, but for its own."""
+        trials = [*([self.teacher.trial] if self.teacher else ()), *(self.sieve.checkers if self.sieve else ())]
+        behind = self.source.real_parts if isinstance(self.source, Stream) else []
+        return [*behind, *(part for trial in trials for part in trial.train)]
+
     def _piece(self, number: int, label: str | None) -> Stage:
         if (number, label) not in self._pieces:
-            images, first = (
-                (self.source.block(number, label), 0)
-                if isinstance(self.source, Stream)
-                else (self.source, number * BLOCK)
-            )
-            self._pieces[number, label] = (
-                Annotation(images.name, images, first, self.teacher) if self.teacher else images
-            )
+            is_stream = isinstance(source := self.source, Stream)
+            images = source.block(number, label) if isinstance(source, Stream) else source
+            first = 0 if is_stream else number * BLOCK
+            piece = Annotation(images.name, images, first, self.teacher) if self.teacher else images
+            self._pieces[number, label] = Filtered(images.name, piece, images, self.sieve) if self.sieve else piece
         return self._pieces[number, label]
+
+    def _most_pieces(self, label: str | None, quota: int) -> int:
+        if isinstance(self.source, Part):
+            return math.ceil(self.source.count / BLOCK) if self.teacher else 1
+        reach = self.sieve and self.sieve.reach
+        return math.ceil((reach.get(label, 1) if reach else MOST_DRAWN_PER_KEPT * quota) / BLOCK)
 
     def _pieces_for(self, label: str | None, quota: int, records: Records) -> list[Stage]:
         """As many as it takes, if those that are not finished keep as much as the others did."""
-        most = self.source.count if isinstance(self.source, Part) else MOST_DRAWN_PER_KEPT * quota
         pieces: list[Stage] = []
         kept, finished, expected = 0, 0, 0.0
-        while expected < quota and len(pieces) < math.ceil(most / BLOCK):
+        while expected < quota and len(pieces) < self._most_pieces(label, quota):
             pieces.append(self._piece(len(pieces), label))
             if record := records.find(pieces[-1].folder):
                 kept, finished = kept + record.facts["images"], finished + 1
@@ -76,11 +92,12 @@ class Selection(Stage):
         return [piece for label, quota in self.quotas.items() for piece in self._pieces_for(label, quota, records)]
 
     def compute(self, job: Job) -> dict[str, Any]:
-        listings, classes = [], {}
+        listings, classes = list[pd.DataFrame](), {}
         for label, quota in self.quotas.items():
             pieces = self._pieces_for(label, quota, job.records)
             listing, drawn = pd.concat(map(job.listing, pieces)), sum(job.record(p).facts["drawn"] for p in pieces)
-            if len(listing) < (1 if self.may_fall_short else quota):
+            is_last = len(listings) + 1 == len(self.quotas)
+            if len(listing) < (is_last and not any(map(len, listings)) if self.may_fall_short else quota):
                 raise ModelError(self._too_few(label, quota, len(listing), drawn))
             listings.append(listing[:quota])
             classes[label or ALL] = {"drawn": drawn, "kept": len(listing), "used": len(listings[-1])}
@@ -89,8 +106,11 @@ class Selection(Stage):
         return {"images": sum(map(len, listings)), "classes": classes, "pieces": [each.folder for each in pieces]}
 
     def _too_few(self, label: str | None, quota: int, kept: int, drawn: int) -> str:
-        fix = "Ask for fewer" if isinstance(self.source, Part) else "Train the generator for longer"
+        fixes = ["Ask for fewer" if isinstance(self.source, Part) else "Train the generator for longer"]
+        fixes += ["use a better `annotator`"] * bool(self.teacher) + ["or loosen `keep`"] * bool(self.sifter)
+        if self.sieve and self.sieve.keep.review:
+            fixes = ["Review more images, or remove the arm's `ratio` or `count` to use all that are accepted"]
         return (
             f"only {kept} of {drawn} images{f' of the class {label}' if label else ''} are kept ({kept / drawn:.1%}), "
-            f"and {quota} are needed. {fix}{', use a better `annotator`, or lower `keep`' if self.teacher else ''}."
+            f"and {quota} are needed. {', '.join(fixes)}."
         )

@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from infra.cluster.work import Resources
 from infra.records import Records, digest
 
 if TYPE_CHECKING:
     from orchestrator.stages.job import Job
+
+
+class Borrower(Protocol):
+    def preflight(self) -> None:
+        """Fail now on weights that cannot be had."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,11 @@ class Stage:
     @property
     def resources(self) -> Resources:
         return Resources()
+
+    @property
+    def borrower(self) -> Borrower | None:
+        """Its settings, if they may name somebody else's network."""
+        return None
 
     @property
     def steps(self) -> int:

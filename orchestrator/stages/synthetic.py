@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from trainables.generators.stream import Painter
 
-BLOCK = shards.SHARD_ROWS
+BLOCK, GALLERY = shards.SHARD_ROWS, 6
 
 Sources = tuple[Sequence[str], Examples]
 """Masks or boxes to paint, with their ids."""
@@ -87,6 +87,16 @@ class Stream(Stage):
         rounded_up = sorted(exact, key=lambda label: -(exact[label] % 1))[: count - sum(map(int, exact.values()))]
         return {label: whole for label in exact if (whole := int(exact[label]) + (label in rounded_up))}
 
+    def reach(self, ids: Collection[str]) -> dict[str | None, int]:
+        """For each class that has any of these samples, how many must be drawn to get them all."""
+        last: dict[str, int] = {}
+        for prefix, _, number in (id.partition("-") for id in ids):
+            last[prefix] = max(last.get(prefix, 0), int(number) + 1 if number.isdecimal() else 0)
+        return {label: count for label in self.shares if (count := last.get(self._prefix(label)))}
+
+    def _prefix(self, label: str | None) -> str:
+        return self.block(0, label).key[:8]
+
     def painter(self, store: Store, device: torch.device) -> Painter:
         return _painter(store, self.generator.folder, self.generator.model, self.sampling, device)
 
@@ -97,7 +107,7 @@ class Stream(Stage):
         from trainables.generators.stream import draw
 
         ids, examples = sources or ((), None)
-        prefix, columns = self.block(0, label).key[:8], {"label": label} if label and label != UNLABELLED else {}
+        prefix, columns = self._prefix(label), {"label": label} if label and label != UNLABELLED else {}
         for sample in draw(self.painter(store, device), examples, numbers, self.sampling.own_seed, device, label):
             origin = {"generator": self.generator.key, "sample": sample.number} | self.sampling.identity()
             mask, boxes = None, None
@@ -143,3 +153,37 @@ class Block(Stage):
             )
         shards.write_listing(job.attempt, [shards.write_shard(job.attempt, self.number, painted)])
         return {"images": len(painted), "drawn": BLOCK}
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery(Stage):
+    """A sample on each of the same few masks for every stream that paints them."""
+
+    kind = "gallery"
+    runs_as = "task"
+
+    stream: Stream
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.stream.settings
+
+    @property
+    def inputs(self) -> dict[str, Stage]:
+        return self.stream.inputs
+
+    @property
+    def resources(self) -> Resources:
+        return self.stream.generator.seat
+
+    def compute(self, job: Job) -> dict[str, Any]:
+        stream, painted = self.stream, list[Row]()
+        assert stream.masks
+        ids, examples = job.listing(stream.masks)["id"], job.examples(stream.masks, stream.generator.model.image_size)
+        assert examples.labels is not None
+        for number, row in enumerate(np.random.default_rng(0).permutation(len(ids))[:GALLERY]):
+            if (label := None if None in stream.shares else str(examples.labels[row])) in stream.shares:
+                sources = [ids[row]], examples[row : row + 1]
+                painted += stream.paint(job.records.store, sources, range(number, number + 1), label, job.device)
+        shards.write_listing(job.attempt, [shards.write_shard(job.attempt, 0, painted)])
+        return {"images": len(painted)}

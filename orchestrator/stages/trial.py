@@ -61,6 +61,10 @@ class Trial(Stage):
         return Resources(1, self.model.cpus, self.model.gpus)
 
     @property
+    def borrower(self) -> Task:
+        return self.model
+
+    @property
     def steps(self) -> int:
         return self.model.steps
 

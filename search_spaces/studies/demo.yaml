@@ -13,6 +13,8 @@ generators:
 synthetic:
   prior: {generator: gan, latent: prior}
 
+quality: {features: none}       # downloads nothing
+
 task: {model: unetpp, preset: tiny, steps: 150}
 
 arms:

@@ -41,7 +41,7 @@ def test_every_way_of_saving_gives_the_same_result(root, load, table):
     ("table", "message"),
     [
         ("file_name,group\nx.png,a", "names none of the images. It has x.png"),
-        ("who,group\n001.png,a", "no column of file names"),
+        ("who,group\n001.png,a", "no column `file_name`"),
         ("file_name,group\n001.png,a\n001.png,b", "line 3: '001.png' has an earlier row"),
         ("file_name,split\n001.png,holdout", "line 2: split is 'holdout'"),
         ("file_name,report\n001.png,red, raised", "line 2: more cells than the header"),

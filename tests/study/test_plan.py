@@ -109,6 +109,9 @@ def test_transfer_paints_the_tasks_masks_and_is_named(plan, tmp_path):
     [
         ([], "One trained generator (gan) serves all seeds"),
         (["seeds=1"], "One seed gives no interval"),
+        (["seeds=5"], "Wilcoxon p below 0.05 needs 6 seeds"),
+        (["datasets.drawn.split=[0.7, 0.2, 0.1]"], "drawn is scored on 3 test group(s)"),
+        (["arms.real.augment=none"], "No arm trains on real images alone with augmentation"),
         (["arms.mixed.epochs=2"], "mixed trains for 42 steps and real for 8"),
         (["arms.mixed.epochs=2", "task.multi_scale=true"], "mixed trains for 126 steps and real for 8"),
         (["synthetic.prior.latent=encoder"], "noisy reconstructions of real training images"),
@@ -116,6 +119,11 @@ def test_transfer_paints_the_tasks_masks_and_is_named(plan, tmp_path):
 )
 def test_what_could_mislead_is_said(plan, overrides, caveat):
     assert caveat in " ".join(api.describe(plan(*overrides))["warnings"])
+
+
+def test_a_sound_design_gets_none_of_those_warnings(plan):
+    sound = plan("seeds=6", "generators.gan.per_seed=true", "datasets.drawn.split=[0.5, 0.1, 0.4]")
+    assert api.describe(sound)["warnings"] == []
 
 
 @pytest.mark.parametrize(

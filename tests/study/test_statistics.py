@@ -1,13 +1,16 @@
 from unittest.mock import Mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from orchestrator.analysis.classical import Anova, bootstrap, seeds_for_wilcoxon, wilcoxon
+from orchestrator.analysis.comparing import judge
 from orchestrator.analysis.interval import Estimate, over_seeds, over_seeds_and_groups
-from orchestrator.analysis.results import _with_overall, judge
+from orchestrator.analysis.results import _with_overall
 from search_spaces.datasets import View
 from search_spaces.study import Setting
 
@@ -36,7 +39,7 @@ def test_worked_two_way_example():
 
 
 def test_folds_get_the_nadeau_bengio_correction():
-    assert over_seeds(np.array([1.0, 2, 3, 4, 5]), overlap=1 / 4).variance == pytest.approx(2.5 * (1 / 5 + 1 / 4))
+    assert over_seeds(np.array([1.0, 2, 3, 4, 5]), folds=5).variance == pytest.approx(2.5 * (1 / 5 + 1 / 4))
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 10])
@@ -71,11 +74,64 @@ def test_an_overwhelming_gain_always_gets_its_verdict():
 
 def test_overall_dice_weighs_test_sets_by_their_images_as_paper_003_does():
     dices = {60: 88.22, 62: 90.83, 100: 90.72, 380: 71.24, 196: 62.25}
-    scores = {str(images): Mock(part=Mock(count=images)) for images in dices} | {"pool": Mock(part=Mock(count=162))}
+    tests = {str(images): Mock(count=images) for images in dices} | {"pool": Mock(count=162)}
     by_test = {str(images): {"dice": dice, "iou": 1} for images, dice in dices.items()} | {
         "pool": {"dice": 91, "iou": 0}
     }
-    setting = Setting("", dict.fromkeys(scores) | {"pool": View.model_validate({"from": ["62", "100"]})}, [], [], [])
-    cell = Mock(scores=scores, setting=setting, arm=Mock(task=Mock(needs="mask")))
+    setting = Setting(
+        "", dict.fromkeys(tests) | {"pool": View.model_validate({"from": ["62", "100"]})}, [], [], [], None
+    )
+    cell = Mock(tests=tests, setting=setting, arm=Mock(task=Mock(needs="mask")))
     overall = _with_overall(cell, by_test)["overall"]
     assert overall == pytest.approx({"dice": 74.27, "iou": 1}, abs=0.005)
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_when_only_seeds_vary_real_differences_are_found_as_often_as_by_t_tests(seeds):
+    random, gain = np.random.default_rng(seeds), 0.01 * stats.t.isf(0.05 / 6, seeds - 1) / seeds**0.5
+    studies = random.normal(gain, 0.01, (2000, seeds, 1)) + random.normal(0, 0.01, (2000, seeds, 40))
+    ours = np.mean([judge(over_seeds_and_groups(each, np.arange(40)), 3)["verdict"] == "helps" for each in studies])
+    theirs = np.mean(stats.ttest_1samp(studies.mean(2), 0, axis=1).pvalue < 0.05 / 3)
+    assert 0.4 < theirs < 0.7
+    assert ours == pytest.approx(theirs, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("negative", "w", "p", "r"),
+    [
+        ([], 0, 0.0625, 1),
+        ([1], 1, 0.125, 0.867),
+        ([1, 2], 3, 0.3125, 0.6),
+        ([5], 5, 0.625, 0.333),
+        ([3, 4], 7, 1, 0.067),
+    ],
+)
+def test_wilcoxon_gives_paper_000s_table(negative, w, p, r):
+    differences = np.array([-rank if rank in negative else rank for rank in range(1, 6)]) / 100
+    assert list(wilcoxon(differences).values()) == pytest.approx([w, p, r], abs=5e-4)
+
+
+@given(st.lists(st.integers(-4, 4), min_size=2, max_size=9).filter(lambda values: np.count_nonzero(values) > 1))
+def test_wilcoxon_with_ties_and_zeros_equals_trying_every_sign(values):
+    peer = stats.wilcoxon([each for each in values if each], method=stats.PermutationMethod(n_resamples=np.inf))
+    noisy = (0.7 + np.array(values) / 100) - 0.7
+    assert (wilcoxon(noisy)["wilcoxon_w"], wilcoxon(noisy)["wilcoxon_p"]) == pytest.approx(tuple(peer))
+
+
+def test_six_seeds_can_reach_significance_and_nine_after_twelve_comparisons():
+    assert (seeds_for_wilcoxon(1), seeds_for_wilcoxon(12)) == (6, 9)
+
+
+def test_the_bootstrap_agrees_with_scipys():
+    differences = np.random.default_rng(0).normal(0.02, 0.02, 12)
+    peer = stats.bootstrap([differences], np.mean, method="percentile", rng=1).confidence_interval
+    assert list(bootstrap(differences).values()) == pytest.approx(tuple(peer), abs=5e-4)
+
+
+def test_anova_and_tukey_give_the_worked_numbers_and_scipys_with_a_seed_missing():
+    scores = pd.DataFrame({"a": [1.0, 2, 3], "b": [2, 3, 4], "c": [5, 6, 7]})
+    assert list(Anova(scores).with_tukey("a", "b").values()) == pytest.approx([13, 0.00659, 0.4827], abs=5e-5)
+    assert [Anova(scores).with_tukey(arm, "c")["tukey_p"] for arm in "ab"] == pytest.approx([0.0065, 0.0242], abs=5e-5)
+    scores.loc[0, "a"], groups = np.nan, ([2, 3], [2, 3, 4], [5, 6, 7])
+    expected = [*stats.f_oneway(*groups), stats.tukey_hsd(*groups).pvalue[0, 2]]
+    assert list(Anova(scores).with_tukey("a", "c").values()) == pytest.approx(expected)

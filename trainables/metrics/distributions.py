@@ -1,4 +1,4 @@
-"""Distances between two sets of feature vectors, one in each row."""
+"""Measures of whole sets of feature vectors, one in each row."""
 
 import math
 from itertools import cycle
@@ -24,6 +24,17 @@ def kid(first: np.ndarray, second: np.ndarray) -> float:
     subsets = [np.array_split(each, math.ceil(len(each) / KID_SUBSET)) for each in (first, second)]
     fewer, more = sorted(subsets, key=len)
     return float(np.mean([_mmd(x.astype(float), y.astype(float)) for x, y in zip(cycle(fewer), more)]))
+
+
+def inception_score(probabilities: np.ndarray) -> float:
+    """Over the whole set, with no splits."""
+    p = probabilities.astype(float).clip(1e-30)
+    return float(np.exp((p * np.log(p / p.mean(0))).sum(1).mean()))
+
+
+def spread(features: np.ndarray) -> float:
+    """The root mean square distance between two of them."""
+    return float(np.sqrt(2 * features.astype(float).var(0, ddof=1).sum()))
 
 
 def _mmd(x: np.ndarray, y: np.ndarray) -> float:

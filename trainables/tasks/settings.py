@@ -6,14 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
-from pydantic import PositiveInt, field_validator
+from pydantic import BeforeValidator, PositiveInt, field_validator
 
 from trainables.errors import choices
 from trainables.examples import POLYP, Annotation, Boxes, Examples
-from trainables.settings import ClassNames, Model, Names, listed
+from trainables.settings import AnyCase, ClassNames, Model, Names, listed
 
 if TYPE_CHECKING:
     import torch
@@ -21,6 +21,13 @@ if TYPE_CHECKING:
     from trainables.learner import Learner
     from trainables.run import Run
     from trainables.tasks.findings import Finding
+
+
+Degradation = Literal["blur", "noise", "brightness", "contrast"]
+
+
+def _degradations(given: Any) -> Any:
+    return get_args(Degradation) if str(given).lower() in ("all", "true") else listed(given or ())
 
 
 class Loan(NamedTuple):
@@ -31,7 +38,7 @@ class Loan(NamedTuple):
 
 
 class Task(Model, ABC):
-    outside_key = Model.outside_key | {"test_on", "epochs"}
+    outside_key = Model.outside_key | {"test_on", "epochs", "degradations"}
     needs: ClassVar[Annotation]
     main_metric: ClassVar[str]
     augmentations: ClassVar[tuple[str, ...]] = ("flips", "rotation", "scale", "colour")
@@ -39,7 +46,9 @@ class Task(Model, ABC):
     """The least confidence of a finding that is kept as an annotation, unless the study says otherwise."""
 
     test_on: Names | None = None
-    """The data sets whose test parts are scored. The default is all that have one."""
+    """The data sets whose test parts are scored. The default is all that have one. `train_on` stands for its own."""
+    degradations: Annotated[tuple[Annotated[Degradation, AnyCase], ...], BeforeValidator(_degradations)] = ()
+    """Also score the test images in these worse forms, or in `all`."""
     epochs: PositiveInt | None = None
     """In place of `steps`. Arms with more images then get more steps, and the report says so."""
     augment: tuple[str, ...] = ("flips",)

@@ -1,0 +1,1 @@
+"""Pages on which clinicians judge images, and what their answers say."""
