@@ -2,28 +2,52 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
+HALVINGS = 50
+
+
+class Source(NamedTuple):
+    """Of luck."""
+
+    variance: float
+    freedom: float
 
 
 @dataclass(frozen=True)
 class Estimate:
     difference: float
-    variance: float = math.nan
-    """NaN where there are too few seeds or groups to tell."""
-    freedom: float = math.nan
+    sources: tuple[Source, ...] = ()
+    """None where there are too few seeds or groups to tell."""
+
+    @property
+    def error(self) -> float:
+        return math.sqrt(sum(each.variance for each in self.sources)) if self.sources else math.nan
 
     def half_width(self, alpha: float) -> float:
-        return float(stdtrit(self.freedom, 1 - alpha / 2)) * math.sqrt(self.variance)
+        """Banerjee's: each source has its own t, and the half widths add as variances do.
+
+        One t at Satterthwaite's degrees of freedom would be too narrow: when a few seeds agree by chance, the groups
+        lend them their freedom. With three seeds and twelve comparisons, up to 23% of null studies then got a verdict.
+        """
+        squares = [variance * stdtrit(freedom, alpha / 2) ** 2 for variance, freedom in self.sources]
+        return math.sqrt(sum(squares)) if squares else math.nan
 
     @property
     def p(self) -> float:
-        if self.variance == 0:
-            return float(self.difference == 0)
-        return float(2 * stdtr(self.freedom, -abs(self.difference) / math.sqrt(self.variance)))
+        """The α at which the interval touches zero. It lies between those that each source's freedom gives."""
+        if not self.error > 0:
+            return float(self.difference == 0) if self.sources else math.nan
+        ends = [max(2 * stdtr(each.freedom, -abs(self.difference) / self.error), 1e-100) for each in self.sources]
+        low, high = min(ends), max(ends)
+        for _ in range(HALVINGS if low < high else 0):
+            middle = math.sqrt(low * high)
+            low, high = (middle, high) if self.half_width(middle) > abs(self.difference) else (low, middle)
+        return float(high)
 
 
 def over_seeds(differences: np.ndarray, folds: int | None = None) -> Estimate:
@@ -34,7 +58,7 @@ def over_seeds(differences: np.ndarray, folds: int | None = None) -> Estimate:
     seeds, overlap = len(differences), 1 / (folds - 1) if folds else 0
     if seeds < 2:
         return Estimate(float(differences.mean()))
-    return Estimate(float(differences.mean()), float(differences.var(ddof=1)) * (1 / seeds + overlap), seeds - 1)
+    return Estimate(float(differences.mean()), (Source(differences.var(ddof=1) * (1 / seeds + overlap), seeds - 1),))
 
 
 def over_seeds_and_groups(differences: np.ndarray, groups: np.ndarray, folds: int | None = None) -> Estimate:
@@ -53,7 +77,7 @@ def over_seeds_and_groups(differences: np.ndarray, groups: np.ndarray, folds: in
     noise = np.square(pulls - pulls.mean(0)).sum() / ((seeds - 1) * (count - 1)) / (seeds * count)
     if between <= noise:
         return by_seed
-    variance = by_seed.variance + between - noise
-    terms = by_seed.variance**2 / (seeds - 1) + between**2 / (count - 1) + noise**2 / ((seeds - 1) * (count - 1))
-    # Satterthwaite's formula nears zero when the subtraction leaves little, so it has the smaller side's floor.
-    return Estimate(by_seed.difference, float(variance), max(float(variance**2 / terms), min(seeds, count) - 1))
+    # Where a few large groups hold most images, the variance rests on those few.
+    sizes = np.bincount(members)
+    freedom = max(1, sizes.sum() ** 2 / np.square(sizes).sum() - 1)
+    return Estimate(by_seed.difference, (*by_seed.sources, Source(between - noise, freedom)))

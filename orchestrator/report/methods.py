@@ -99,7 +99,7 @@ def _statistics(plan: Plan, outputs: Outputs) -> Iterator[str]:
         effects = "folds, with the Nadeau–Bengio correction" if plan.study.folds else "seeds"
         yield (
             f"Arms were compared in {metric_names(outputs.comparisons)} by t intervals on paired differences, with "
-            f"variance from {effects} and, where all share one test set, from its groups. The degrees of freedom are "
-            f"Satterthwaite's, and the level is 95% after Bonferroni's correction for {len(questions(plan))} planned "
+            f"variance from {effects} and, where all share one test set, from its groups (Banerjee's interval). "
+            f"The level is 95% after Bonferroni's correction for {len(questions(plan))} planned "
             "comparison(s)."
         )

@@ -33,7 +33,7 @@ def _own(plan: Plan, outputs: Outputs, quoted: Published, name: str) -> str:
     sets = [each.name for each in plan.assessments.values() if (quoted.setting, name) in each.serves]
     rows = outputs.quality[outputs.quality["set"].isin(sets) & (outputs.quality["metric"] == quoted.metric)]
     if len(rows) and quoted.metric in NEED_THE_ORIGINAL and (features := rows["features"].iloc[0]).lower() != ORIGINAL:
-        return f"{number(rows['value'].mean())} on {features}: not comparable"
+        return f"{number(rows['value'].mean())} (features: {features}), not comparable"
     return number(rows["value"].mean())
 
 

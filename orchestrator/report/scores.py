@@ -59,6 +59,7 @@ def verdicts(rows: pd.DataFrame) -> Iterator[Exhibit]:
     yield figures.forest(rows, caption)
     shown = {"Difference": _points(rows["difference"]), "Interval": _interval(rows["low"], rows["high"])}
     shown |= {"Gain, %": _points(rows["relative"]), "Adjusted p": rows["p_adjusted"].map(p_value)}
+    caption = f"Paired differences in {metric_names(rows)} points, with 95% intervals that hold together (Bonferroni)."
     yield table("comparisons", caption, _pairs(rows), shown | {"Verdict": rows["verdict"]})
 
 
@@ -69,7 +70,7 @@ def overview(plan: Plan, main: pd.DataFrame, comparisons: pd.DataFrame) -> Itera
     yield _by_arm("scores", f"{metric}. {SPREAD} (their number).", main, main["test_set"], _with_spread)
     yield figures.seeds(main)
     if len(points := trends.over_ratio(plan, main)):
-        yield figures.curves(points, "ratio", f"{SPREAD}.", xlabel="added images for each real one", ylabel=metric)
+        yield figures.curves(points, "ratio", f"{SPREAD}.", xlabel="added ÷ real images", ylabel=metric)
     if len(points := trends.over_fraction(plan, main)):
         yield figures.curves(points, "train-fraction", f"{SPREAD}.", xlabel="real training images", ylabel=metric)
     if len(gains := trends.mean_gains(comparisons)):

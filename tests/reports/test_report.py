@@ -82,7 +82,7 @@ def test_methods_and_published_figures_say_what_ran(outputs):
     report = (outputs / "report.html").read_text()
     assert "[ratio=3] added 252 images of astray to the real images (flips, 100 steps, 2 seeds)" in report
     assert "for 4 planned comparison(s)" in report
-    assert re.search(r"68\.91</td><td>[\d.]+ on none: not comparable", report)
+    assert re.search(r"68\.91</td><td>[\d.]+ \(features: none\), not comparable", report)
 
 
 def test_outputs_are_rewritten_only_when_they_would_differ_and_leave_no_stale_table(

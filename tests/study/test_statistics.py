@@ -9,7 +9,7 @@ from scipy import stats
 
 from orchestrator.analysis.classical import Anova, bootstrap, seeds_for_wilcoxon, wilcoxon
 from orchestrator.analysis.comparing import judge
-from orchestrator.analysis.interval import Estimate, over_seeds, over_seeds_and_groups
+from orchestrator.analysis.interval import Estimate, Source, over_seeds, over_seeds_and_groups
 from orchestrator.analysis.results import _with_overall
 from search_spaces.datasets import View
 from search_spaces.study import Setting
@@ -32,26 +32,30 @@ def test_when_only_groups_vary_it_is_the_t_test_on_groups_however_many_frames_ea
 
 
 def test_worked_two_way_example():
-    # Mean squares: seeds 24, groups 14, residual 2. So the variance is (24 + 14 - 2) / 6.
+    # Mean squares: seeds 24, groups 14, residual 2. So the seeds give 24 / 6, and the groups (14 - 2) / 6.
     estimate = over_seeds_and_groups(np.array([[0.0, 2, 4], [4, 4, 10]]), np.array(["a", "b", "c"]))
-    assert (estimate.difference, estimate.variance) == pytest.approx((4, 6))
-    assert estimate.freedom == pytest.approx(36**2 / (24**2 / 1 + 14**2 / 2 + 2**2 / 2))
+    assert (estimate.difference, *np.ravel(estimate.sources)) == pytest.approx((4, 4, 1, 2, 2))
+    assert estimate.half_width(0.05) == pytest.approx(np.sqrt(4 * 12.7062**2 + 2 * 4.30265**2), rel=1e-5)
+    assert estimate.half_width(estimate.p) == pytest.approx(4)
 
 
 def test_folds_get_the_nadeau_bengio_correction():
-    assert over_seeds(np.array([1.0, 2, 3, 4, 5]), folds=5).variance == pytest.approx(2.5 * (1 / 5 + 1 / 4))
+    assert over_seeds(np.array([1.0, 2, 3, 4, 5]), folds=5).error ** 2 == pytest.approx(2.5 * (1 / 5 + 1 / 4))
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 10])
-@pytest.mark.parametrize("group_spread", [0, 0.02, 0.1])
-def test_equal_arms_rarely_get_a_verdict(seeds, group_spread):
+@pytest.mark.parametrize(("seed_spread", "group_spread"), [(0.01, 0), (0.01, 0.02), (0.03, 0.02), (0.01, 0.1)])
+def test_null_studies_rarely_get_a_verdict(seeds, seed_spread, group_spread):
     random, groups = np.random.default_rng(seeds), np.arange(30).repeat(np.arange(30) % 5 + 1)
 
-    def verdict():
-        luck = random.normal(0, 0.01, (seeds, 1)) + random.normal(0, group_spread, 30)[groups]
-        return judge(over_seeds_and_groups(luck + random.normal(0, 0.05, luck.shape), groups), 1)["verdict"]
+    def estimate():
+        luck = random.normal(0, seed_spread, (seeds, 1)) + random.normal(0, group_spread, 30)[groups]
+        return over_seeds_and_groups(luck + random.normal(0, 0.05, luck.shape), groups)
 
-    assert 0.02 < np.mean([verdict() != "undecided" for _ in range(2000)]) <= 0.065
+    studies = [[estimate() for _ in range(4)] for _ in range(2000)]
+    for count in (1, 4):
+        false = [any(abs(e.difference) > e.half_width(0.05 / count) for e in study[:count]) for study in studies]
+        assert 0.005 < np.mean(false) <= 0.065
 
 
 def test_one_seed_or_one_group_gives_no_interval_and_no_verdict():
@@ -62,7 +66,7 @@ def test_one_seed_or_one_group_gives_no_interval_and_no_verdict():
 
 
 def test_the_sign_gives_the_verdict():
-    verdicts = [judge(Estimate(difference, 1e-6, 5), 1)["verdict"] for difference in (0.1, -0.1, 0)]
+    verdicts = [judge(Estimate(difference, (Source(1e-6, 5),)), 1)["verdict"] for difference in (0.1, -0.1, 0)]
     assert verdicts == ["helps", "hurts", "undecided"]
 
 
