@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-gpu lint bench bench-gpu
+.PHONY: install demo test test-cluster test-gpu lint bench bench-gpu
 
 install: .venv/installed
 
@@ -17,8 +17,16 @@ demo: install
 
 # The small models gain little from a second thread, and the tests on Ray need the cores to themselves.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/runs
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/runs --ignore tests/cluster
 	$(BIN)/pytest tests/runs
+
+# In a network of its own, which has nothing but loopback. See docs/clusters.md.
+test-cluster: install .servers/bin/weed
+	PATH="$(CURDIR)/.servers/bin:$$PATH" unshare --net $(if $(filter 0,$(shell id -u)),,--map-current-user --keep-caps) \
+		sh -c 'ip link set lo up && exec $(BIN)/pytest tests/cluster'
+
+.servers/bin/weed:
+	micromamba create --yes --prefix $(CURDIR)/.servers --channel conda-forge --override-channels seaweedfs postgresql
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

@@ -60,7 +60,7 @@ def remember(store: Store, study: str, entries: Sequence[Entry]) -> None:
 def sync_all(store: Store) -> dict[str, str]:
     """Returns each study's page in the UI."""
     pages = {}
-    for study in (path.split("/")[1] for path in store.list("studies") if path.endswith("/mlflow.json")):
+    for study in (path.split("/")[1] for path in store.list("studies") if path.split("/")[2:] == ["mlflow.json"]):
         entries = [Entry(**entry) for entry in store.read_json(f"studies/{study}/mlflow.json")]
         with explained():
             pages[study] = f"/#/experiments/{Mirror(store, study).sync(entries)}/runs"
@@ -161,7 +161,12 @@ class Mirror:
         pages = [self._client.search_runs([experiment])]
         while pages[-1].token:
             pages.append(self._client.search_runs([experiment], page_token=pages[-1].token))
-        return {run.data.tags[SLOT]: run for page in pages for run in page if SLOT in run.data.tags}
+        runs: dict[str, Run] = {}
+        ours = (run for page in pages for run in page if SLOT in run.data.tags)
+        for run in sorted(ours, key=lambda run: (run.info.start_time, run.info.run_id)):
+            if runs.setdefault(run.data.tags[SLOT], run) is not run:  # two machines made it at once
+                self._client.delete_run(run.info.run_id)
+        return runs
 
     def _sync(self, entry: Entry, run: "Run | None", experiment: str) -> None:
         from mlflow.entities import Metric, Param
@@ -178,7 +183,7 @@ class Mirror:
         points = [Metric(k, value, now, 0) for k, value in entry.metrics.items() if run.data.metrics.get(k) != value]
         progress = Progress.read(self._store, entry.curves) if entry.curves else Progress()
         for name, curve in progress.curves.items():
-            shown = {point.step for point in self._client.get_metric_history(run_id, name)}
+            shown = {p.step for p in self._client.get_metric_history(run_id, name)} if name in run.data.metrics else ()
             points += [Metric(name, value, now, int(step)) for step, value in curve.items() if int(step) not in shown]
         parameters = [Param(*pair) for pair in entry.parameters.items()]
         self._client.log_batch(run_id, points, parameters, _tags({CURRENT: "yes"}))

@@ -92,6 +92,11 @@ class Records:
     def find(self, folder: str) -> Record | None:
         return self._known[folder] if folder in self._known else self.refresh(folder)
 
+    @property
+    def looked_up(self) -> set[str]:
+        """The folders of all stages that were asked for, finished or not."""
+        return set(self._known)
+
     def refresh(self, folder: str) -> Record | None:
         manifest = self.store.read_json(f"{folder}/manifest.json")
         record = self._known[folder] = manifest and Record(self.store, folder, manifest)
@@ -104,7 +109,7 @@ class Records:
 
     def preload(self, folders: Iterable[str]) -> None:
         with ThreadPoolExecutor(16) as pool:
-            list(pool.map(self.find, folders))
+            list(pool.map(self.find, [folder for folder in folders if folder not in self._known]))
 
     def __getitem__(self, folder: str) -> Record:
         if record := self.find(folder):
@@ -122,6 +127,8 @@ class Progress:
     """By metric and step, so that a step which is trained again replaces its point."""
     pictures: list[str] = field(default_factory=list)
     """Their paths in the store."""
+    saved: int = 0
+    """The step of the last checkpoint."""
 
     @property
     def is_fresh(self) -> bool:

@@ -5,21 +5,28 @@ import os
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from infra.errors import SetupError
+from infra.errors import SetupError, StoreError
 
 DEFAULT = "polyplab-store"
 FORMAT = 1
+
+
+class File(NamedTuple):
+    size: int
+    changed: float
 
 
 class Store(ABC):
     uri: str
     local_folder: Path
     """For what must be a local file: logs, and MLflow's SQLite database."""
+    has_answered = False
+    """Once it has, silence is an outage to wait out, and no longer a wrong address."""
 
     @abstractmethod
     def read(self, path: str) -> bytes | None:
@@ -34,11 +41,18 @@ class Store(ABC):
         """Write only if absent. Of several writers, one wins."""
 
     @abstractmethod
-    def list(self, folder: str) -> list[str]:
-        """The paths of all files below a folder, sorted."""
+    def files(self, folder: str) -> dict[str, File]:
+        """All below a folder, by path. Drafts that killed writers left are among them."""
 
     @abstractmethod
     def delete(self, path: str) -> None: ...
+
+    @abstractmethod
+    def tidy(self) -> None:
+        """Remove the empty folders of stages."""
+
+    def list(self, folder: str) -> list[str]:
+        return sorted(path for path in self.files(folder) if not path.endswith(".draft"))
 
     def require(self, path: str) -> bytes:
         content = self.read(path)
@@ -58,7 +72,7 @@ class Store(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Each process builds its own client: pickling one would drop its retry settings.
-        return _connect, (self.uri,)
+        return _reconnect, (self.uri,)
 
 
 class DiskStore(Store):
@@ -82,9 +96,19 @@ class DiskStore(Store):
             except FileExistsError:
                 return
 
-    def list(self, folder: str) -> list[str]:
-        files = (file for file in (self.local_folder / folder).rglob("*") if file.is_file())
-        return sorted(file.relative_to(self.local_folder).as_posix() for file in files if file.suffix != ".draft")
+    def files(self, folder: str) -> dict[str, File]:
+        found = {}
+        for parent, _, names in os.walk(self.local_folder / folder):
+            for file in (Path(parent, name) for name in names):
+                with suppress(FileNotFoundError):  # a draft that has just taken its name
+                    found[file.relative_to(self.local_folder).as_posix()] = File((s := file.stat()).st_size, s.st_mtime)
+        return found
+
+    def tidy(self) -> None:
+        for stage in self.local_folder.glob("*/" + "[0-9a-f]" * 32):
+            for folder, _, _ in os.walk(stage, topdown=False):
+                with suppress(OSError):  # it is not empty
+                    Path(folder).rmdir()
 
     def delete(self, path: str) -> None:
         (self.local_folder / path).unlink(missing_ok=True)
@@ -100,7 +124,7 @@ class DiskStore(Store):
                 os.fsync(file.fileno())
             yield draft
         except OSError as error:
-            raise SetupError(
+            raise StoreError(
                 f"Cannot write {self.uri}/{path}: {error.strerror}. "
                 "Mend that and run again, or give another --store. Finished work is kept."
             ) from error
@@ -116,6 +140,21 @@ def _connect(uri: str) -> Store:
 
         return S3Store(uri)
     return DiskStore(uri)
+
+
+def _reconnect(uri: str) -> Store:
+    (store := _connect(uri)).has_answered = True  # to the process that handed it over
+    return store
+
+
+def cannot_see(uri: str, path: str) -> str | None:
+    """Why this node cannot read a file that was just written elsewhere, if it cannot."""
+    try:
+        if _connect(uri).read(path):
+            return None
+    except SetupError as error:
+        return f"cannot reach the store. {error} Set them on every node, or in the job's runtime environment."
+    return f"does not share the store {uri}. Give --store an s3:// address, or a folder that all nodes have mounted."
 
 
 def open_store(location: str | Path | None = None) -> Store:

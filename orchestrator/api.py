@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from infra import mirror, shards
+from infra import leases, mirror, shards
 from infra.records import Record, Records
 from infra.store import open_store
-from orchestrator import running
+from orchestrator import collecting, provisions, references, running
 from orchestrator.analysis import evaluating, foreign
 from orchestrator.analysis.caveats import caveats
 from orchestrator.analysis.outcome import Outputs, gather
@@ -23,9 +23,11 @@ from orchestrator.datasets.importing import Importer
 from orchestrator.handover import cards, generating, sets
 from orchestrator.mirroring import LiveMirror
 from orchestrator.plan import Plan
-from orchestrator.planning.cells import make_plan
+from orchestrator.planning.planner import Planner
 from orchestrator.report.outputs import write_design, write_outputs
 from orchestrator.review import making, scoring
+from orchestrator.stages.job import carry_out_here
+from orchestrator.status import StageStatus, failures, statuses
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
 from search_spaces.document import Document
@@ -67,7 +69,7 @@ def plan(
 ) -> Plan:
     """Validate, import and split. The other functions take the result."""
     loaded = load_study(Path(study), overrides)
-    return make_plan(loaded, open_store(store), watcher, validation_only)
+    return Planner(loaded, open_store(store), watcher, validation_only).plan()
 
 
 def describe(plan: Plan) -> dict[str, Any]:
@@ -83,14 +85,32 @@ def describe(plan: Plan) -> dict[str, Any]:
 
 def run(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
     """Do what is missing, then report. Failed stages are listed in the result."""
-    write_design(plan)
-    live = LiveMirror(plan)
-    try:
-        running.run_missing(plan, watcher, live)
-    except BaseException:
-        live.abandon()
-        raise
-    return _report(plan, live, watcher, anew=False)
+    with leases.lease(plan.store, "run", plan.study.name) as lease:
+        write_design(plan)
+        live = LiveMirror(plan)
+        try:
+            references.write(plan := running.run_missing(plan, watcher, live, lease))
+        except BaseException:
+            live.abandon()
+            raise
+        return _report(plan, live, watcher, anew=False)
+
+
+def prefetch(plan: Plan) -> Plan:
+    """Put every pretrained model that the study needs into the store. Its runs then download nothing."""
+    provisions.install(replace(plan.provisions, downloads=None), plan.store)
+    for borrowed in (stage for stage in plan.missing() if stage.kind == "borrowed"):
+        carry_out_here(borrowed, plan.records, Path())
+    plan.importer.store_folders()
+    borrowers = filter(None, dict.fromkeys(stage.borrower for stage in plan.stages()))
+    key = provisions.prefetch(plan.records, plan.provisions.downloads, borrowers)
+    plan.store.write_json(f"{plan.folder}/{provisions.PREFETCHED}", key)
+    return plan.again()
+
+
+def gc(store: Location = None, delete: bool = False) -> collecting.Garbage:
+    """What no study refers to. It is removed only with `delete`, and only if no study is running."""
+    return collecting.collect(open_store(store), delete)
 
 
 def report(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
@@ -100,15 +120,15 @@ def report(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
 
 
 def _report(plan: Plan, live: LiveMirror, watcher: Watcher, anew: bool) -> Outputs:
-    outputs = gather(plan, running.failures(plan))
+    outputs = gather(plan, failures(plan))
     write_outputs(plan, outputs, anew)
-    if problem := live.finish(outputs):
+    if problem := live.finish(plan, outputs):
         watcher.note(problem)
     return outputs
 
 
-def status(plan: Plan) -> list[running.StageStatus]:
-    return running.statuses(plan)
+def status(plan: Plan) -> list[StageStatus]:
+    return statuses(plan)
 
 
 def generate(

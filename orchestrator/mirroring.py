@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from typing import Any, Literal
 
 import pandas as pd
@@ -21,14 +22,20 @@ from search_spaces.study import Arm, GeneratedSet, Setting
 SYNC_SECONDS = 15
 
 
+@cache
 def _metric(*parts: str) -> str:
     """Within the characters that MLflow allows."""
     return "/".join(re.sub(r"[^\w\- ]", "_", part)[:80] for part in parts)
 
 
 def _flat(settings: Mapping[str, Any]) -> dict[str, str]:
-    flat = pd.json_normalize(dict(settings)).iloc[0]
-    return {".".join(map(_metric, str(name).split("."))): str(value) for name, value in flat.items()}
+    flat: dict[str, str] = {}
+    for name, value in settings.items():
+        own = (
+            {f".{key}": each for key, each in _flat(value).items()} if isinstance(value, Mapping) else {"": str(value)}
+        )
+        flat |= {".".join(map(_metric, str(name).split("."))) + key: each for key, each in own.items()}
+    return flat
 
 
 def _arm_parameters(setting: Setting, arm: Arm, cell: Cell) -> dict[str, str]:
@@ -50,7 +57,14 @@ class _Entries:
 
     def all(self) -> list[Entry]:
         unique: dict[str, Entry] = {}
-        for entry in (*self._generators(), *self._trials(), *self._annotations(), *self._quality(), *self._summaries()):
+        for entry in (
+            *self._generators(),
+            *self._trials(),
+            *self._annotations(),
+            *self._quality(),
+            *self._candidates(),
+            *self._summaries(),
+        ):
             if entry:
                 unique.setdefault(entry.slot, entry)
         return list(unique.values())
@@ -103,7 +117,7 @@ class _Entries:
             yield Entry(f"quality {name}", f"{name} quality", "FINISHED", about, metrics)
 
     def _trials(self) -> Iterator[Entry | None]:
-        for cell in self._plan.cells:
+        for cell in (cell for cell in self._plan.cells if cell.scores):
             parameters = _arm_parameters(cell.setting, cell.arm, cell)
             metrics: dict[str, float] = {}
             if cell.trial.start:
@@ -114,6 +128,23 @@ class _Entries:
                     if test == cell.arm.task.train_on:
                         metrics |= {f"test_{name}": value for name, value in record.facts["metrics"].items()}
             yield self._training(cell.trial, parameters | {"kind": "trial"}, metrics)
+
+    def _candidates(self) -> Iterator[Entry | None]:
+        for search in self._plan.searches:
+            for each in search.candidates:
+                facts = record.facts if (record := self._plan.records.find(each.folder)) else {}
+                about = {
+                    "kind": "candidate",
+                    "setting": search.setting or "-",
+                    "arm": search.arm,
+                    "round": str(each.round),
+                }
+                about |= _flat({"search": each.values})
+                if "failure" in facts:
+                    yield Entry(each.scores.trial.key, each.name, "FAILED", about)
+                else:
+                    metrics = {"validation_score": facts["score"], "winner": each is search.winner} if facts else {}
+                    yield self._training(each.scores.trial, about, metrics)
 
     def _summaries(self) -> Iterator[Entry]:
         if not self._outputs:
@@ -147,9 +178,9 @@ class LiveMirror:
         self._syncing: Future[str | None] | None = None
         self._shown: list[Entry] = []
 
-    def update(self, running: Collection[str], failed: Collection[str]) -> None:
+    def update(self, plan: Plan, running: Collection[str], failed: Collection[str]) -> None:
         if time.monotonic() > self._due and (self._syncing is None or self._syncing.done()):
-            self._shown = _Entries(self._plan, running, failed, None).all()
+            self._shown = _Entries(plan, running, failed, None).all()
             self._syncing = self._thread.submit(self._sync, self._shown, False)
             self._due = time.monotonic() + SYNC_SECONDS
 
@@ -159,15 +190,15 @@ class LiveMirror:
         if running := [replace(entry, status="KILLED") for entry in self._shown if entry.status == "RUNNING"]:
             self._sync(running, False)
 
-    def finish(self, outputs: Outputs) -> str | None:
+    def finish(self, plan: Plan, outputs: Outputs) -> str | None:
         """Returns a warning if MLflow could not be reached."""
-        entries = _Entries(self._plan, (), {stage.key for stage in outputs.failures}, outputs).all()
-        remember(self._plan.store, self._plan.study.name, entries)
+        entries = _Entries(plan, (), {stage.key for stage in outputs.failures}, outputs).all()
         self._thread.shutdown()
         return self._sync(entries, True)
 
     def _sync(self, entries: list[Entry], complete: bool) -> str | None:
         try:
+            remember(self._plan.store, self._plan.study.name, entries)  # for `polyplab ui` on another machine
             with explained():
                 self._mirror = self._mirror or Mirror(self._plan.store, self._plan.study.name)
                 self._mirror.sync(entries, complete)

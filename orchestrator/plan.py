@@ -1,12 +1,16 @@
 """A study as its graph of stages."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from infra.records import Records
 from infra.store import Store
 from orchestrator.datasets.catalogue import Catalogue
+from orchestrator.datasets.importing import Importer
+from orchestrator.provisions import Provisions
+from orchestrator.stages.candidate import Candidate
 from orchestrator.stages.generator import GeneratorStage
 from orchestrator.stages.part import Part
 from orchestrator.stages.quality import QualityStage
@@ -78,20 +82,41 @@ class Assessment:
         return tuple(stage.key for stage in self.stages)
 
 
+@dataclass(frozen=True)
+class Search:
+    setting: str
+    arm: str
+    fold: int
+    candidates: list[Candidate]
+    winner: Candidate | None
+    """None while there are rounds to run."""
+
+
 @dataclass
 class Plan:
     study: Study
-    records: Records
+    importer: Importer
     validation_only: bool
+    again: Callable[[], "Plan"]
+    """Plans anew, with what has finished since."""
+    last_collection: str | None
+    provisions: Provisions = field(default_factory=Provisions)
+    searches: list[Search] = field(default_factory=list)
     cells: list[Cell] = field(default_factory=list)
     streams: dict[str, Stream] = field(default_factory=dict)
     """Every generated set, by key, whether or not an arm adds it."""
     stream_names: dict[str, dict[str, Stream]] = field(default_factory=dict)
     """For a set's name, plain or with its setting and seed, the streams that it could mean."""
+    planned_streams: dict[tuple[object, ...], Stream] = field(default_factory=dict)
+    """So that all arms and seeds share one object, whose key is worked out once."""
     catalogues: dict[tuple[str, int], Catalogue] = field(default_factory=dict)
     """By setting and fold."""
     assessments: dict[tuple[str, ...], Assessment] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def records(self) -> Records:
+        return self.importer.records
 
     @property
     def store(self) -> Store:
@@ -105,7 +130,12 @@ class Plan:
     def targets(self) -> list[Stage]:
         samples = [block for stream in self.streams.values() for block in stream.first_blocks]
         scores = [each for c in self.cells for test in c.scores for each in (c.scores[test], *c.degraded[test])]
-        return [*samples, *scores, *(stage for each in self.assessments.values() for stage in each.stages)]
+        judging = [stage for each in self.assessments.values() for stage in each.stages]
+        return [*samples, *self.candidates, *scores, *judging]
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [each for search in self.searches for each in search.candidates]
 
     @cached_property
     def by_arm(self) -> dict[tuple[str, str], list[Cell]]:
@@ -128,6 +158,9 @@ class Plan:
 
     def stages(self) -> list[Stage]:
         return list(walk(self.targets, self.records))
+
+    def missing(self) -> list[Stage]:
+        return [stage for stage in self.stages() if not self.is_done(stage)]
 
     def is_done(self, stage: Stage) -> bool:
         return self.records.find(stage.folder) is not None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pickle
+import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -9,68 +11,94 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from infra.cluster.work import Event, Resources, Seat, Work
-from infra.records import Records
+from infra.errors import StoreError
+from infra.records import Progress, Records
+from orchestrator.provisions import Provisions, carry_out_pickled
 from orchestrator.stages.job import carry_out
 from orchestrator.stages.stage import Stage
 
 if TYPE_CHECKING:
     from infra.cluster.client import Cluster
 
-TICK_SECONDS = 1.0
+TICK_SECONDS, STOPPING_SECONDS = 1.0, 120
+UNSEEN = "it finished, but not in this store. Every node must see the same one: use S3 or a shared folder."
 
 
 class Scheduler:
-    def __init__(self, targets: Sequence[Stage], records: Records, cluster: Cluster) -> None:
-        self._targets, self._records, self._cluster = targets, records, cluster
+    """Each event touches only the stages that wait for it, so a trial costs the same in a study of any size."""
+
+    def __init__(self, records: Records, cluster: Cluster, provisions: Provisions) -> None:
+        self._records, self._cluster, self._provisions = records, cluster, provisions
+        self._lacks: dict[str, set[str]] = {}
+        self._dependents: dict[str, dict[str, Stage]] = defaultdict(dict)
+        self._ready: dict[tuple[str, Resources], list[Stage]] = defaultdict(list)
         self._waiting: dict[str, Stage] = {}
         """Handed to Ray, and not yet given a worker."""
         self.running: dict[str, Stage] = {}
         self.failures: dict[str, str] = {}
         """The reason, by key."""
         self._errors: dict[str, str] = {}
+        self._saved: dict[str, int] = {}
+        """The step of a stage's checkpoint when Ray last gave it up."""
 
-    def run(self, tick: Callable[[], None]) -> None:
+    def run(self, targets: Sequence[Stage], tick: Callable[[], None]) -> None:
         """Until every target is finished, has failed, or needs a stage that has."""
-        changed = True
+        for target in targets:
+            if target.key not in self._lacks and not self._records.find(target.folder):
+                self._examine(target)
+        due = 0.0
         while True:
-            while changed and self._start(self._ready()):
-                pass
-            tick()
-            if not self._waiting and not self.running:
+            self._start()
+            if (is_over := not self._waiting and not self.running) or time.monotonic() > due:
+                tick()
+                self._cluster.watch({s.resources: f"The {s.kind} {s.name}" for s in self._leaders()})
+                due = time.monotonic() + TICK_SECONDS
+            if is_over:
                 return
-            events = self._cluster.events(TICK_SECONDS)
-            for event in events:
+            for event in self._cluster.events(TICK_SECONDS):
                 self._hear(event)
-            changed = bool(events)
 
-    def _ready(self) -> list[Stage]:
-        ready, seen = [], {*self._waiting, *self.running, *self.failures}
-        pending = list(reversed(self._targets))
-        while pending:
-            stage = pending.pop()
-            if stage.key not in seen and not self._records.find(stage.folder):
-                seen.add(stage.key)
-                missing = [need for need in stage.needs(self._records) if not self._records.find(need.folder)]
-                pending += reversed(missing)
-                ready += [] if missing else [stage]
-        return ready
+    def stop(self) -> None:
+        """Wait for every training to save its state."""
+        self._cluster.ask_to_stop()
+        saving, deadline = (
+            {k for k, stage in self.running.items() if stage.steps > 1},
+            time.monotonic() + STOPPING_SECONDS,
+        )
+        while saving and time.monotonic() < deadline:
+            saving -= {event.key for event in self._cluster.events(TICK_SECONDS) if event.kind != "started"}
 
-    def _start(self, ready: list[Stage]) -> bool:
-        """Returns whether anything was finished on the spot, so that more may be ready."""
-        if here := [stage for stage in ready if stage.runs_as == "driver"]:
+    def _leaders(self) -> list[Stage]:
+        return [stage for key, stage in (self._waiting | self.running).items() if not self._lacks[key]]
+
+    def _examine(self, stage: Stage) -> None:
+        missing = [need for need in stage.needs(self._records) if not self._records.find(need.folder)]
+        self._lacks[stage.key] = {need.key for need in missing}
+        for need in missing:
+            self._dependents[need.key][stage.key] = stage
+            if need.key not in self._lacks:
+                self._examine(need)
+        if not missing:
+            self._ready[stage.runs_as, stage.resources].append(stage)
+
+    def _finished(self, stage: Stage) -> None:
+        self._lacks.pop(stage.key)
+        for key, dependent in self._dependents.pop(stage.key, {}).items():
+            if key in self._lacks:
+                self._lacks[key].discard(stage.key)
+                if not self._lacks[key] and key not in self._waiting and key not in self.running:
+                    self._examine(dependent)  # it may want more now
+
+    def _start(self) -> None:
+        while here := self._ready.pop(("driver", Resources()), None):
             for stage in here:
                 self._carry_out_here(stage)
-            return True
-        batches: dict[tuple[str, Resources], list[Stage]] = defaultdict(list)
-        for stage in ready:
-            batches[stage.runs_as, stage.resources].append(stage)
-        for (runs_as, resources), stages in sorted(batches.items(), key=lambda batch: batch[0][0] == "trial"):
+        for runs_as, resources in sorted(self._ready, key=lambda batch: batch[0] == "trial"):
             # A Tuner keeps its actors until its last trial. So trainers get their resources first, and
             # trials that become ready meanwhile gather for the next Tuner, whose actors they then share.
             if runs_as == "trial" and any(each.runs_as != "task" for each in self._waiting.values()):
                 continue
-            works = [Work(stage.key, partial(carry_out, stage, self._records.store)) for stage in stages]
-            self._waiting |= {stage.key: stage for stage in stages}
+            works = list(map(self._handed_over, self._ready.pop((runs_as, resources))))
             if runs_as == "trainer":
                 for work in works:
                     self._cluster.start_trainer(work, resources)
@@ -78,27 +106,48 @@ class Scheduler:
                 self._cluster.start_trials(works, resources)
             else:
                 self._cluster.start_tasks(works, resources)
-        return False
+
+    def _handed_over(self, stage: Stage) -> Work:
+        """A trial brings the tasks that wait only for it, since its actor has the seat and the data already."""
+        followers = [
+            each
+            for key, each in (self._dependents[stage.key].items() if stage.runs_as == "trial" else ())
+            if (each.runs_as, each.resources, self._lacks.get(key)) == ("task", stage.resources, {stage.key})
+        ]
+        self._waiting[stage.key] = stage
+        run = partial(carry_out_pickled, pickle.dumps(stage), self._provisions, self._records.store)
+        return Work(stage.key, run, tuple(map(self._handed_over, followers)))
 
     def _carry_out_here(self, stage: Stage) -> None:
         try:
             carry_out(stage, self._records.store, Seat(1, False, self._cluster.scratch))
+        except StoreError:
+            raise
         except Exception as error:
             traceback.print_exc()
             self.failures[stage.key] = f"{type(error).__name__}: {error}"
-        self._records.refresh(stage.folder)
+        if self._records.refresh(stage.folder):
+            self._finished(stage)
 
     def _hear(self, event: Event) -> None:
         """The store is the judge of what is finished. Events only say when to look."""
-        stage = self._waiting.pop(event.key, None) or self.running.pop(event.key, None)
-        if stage is None:
+        if not (stage := self._waiting.pop(event.key, None) or self.running.pop(event.key, None)):
             return
         if event.kind == "raised":
             self._errors[stage.key] = event.error
         if event.kind in ("returned", "over") and self._records.refresh(stage.folder):
-            return
-        if event.kind == "over":
-            unseen = "it finished, but not in this store. Every node must see the same one: use S3 or a shared folder."
-            self.failures[stage.key] = self._errors.get(stage.key) or event.error or unseen
-        else:
+            self._finished(stage)
+        elif event.kind != "over":
             self.running[stage.key] = stage
+        elif not self._lacks[stage.key]:  # else it was to follow a trial that has failed
+            self._given_up(stage, self._errors.pop(stage.key, "") or event.error or UNSEEN)
+
+    def _given_up(self, stage: Stage, reason: str) -> None:
+        """Ray counts every lost node as a failure. A training that gets further each time may go on trying."""
+        if reason.startswith(prefix := f"{StoreError.__name__}: "):
+            raise StoreError(reason.removeprefix(prefix))
+        if (saved := Progress.read(self._records.store, stage.folder).saved) > self._saved.get(stage.key, 0):
+            self._saved[stage.key] = saved
+            self._examine(stage)
+        else:
+            self.failures[stage.key] = reason

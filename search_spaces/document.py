@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
 
 class Document:
     def __init__(self, text: str, name: str, overrides: Sequence[str] = ()) -> None:
-        self.name = name
+        self.name, self.folder = name, Path(name).parent.resolve()
         self._origins: dict[Place, str] = {}
         self._values_left = MAX_VALUES
         self.tree = self._plain(_parse(text, name), (), None)

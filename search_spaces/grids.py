@@ -22,14 +22,12 @@ def expand(tree: Any, place: Place, document: Document) -> Iterator[tuple[Any, C
         document.fail(place, f"these grids have more than {MAX_POINTS:,} points. Use fewer values.")
     for values in product(*axes.values()):
         choices = dict(zip(axes, values, strict=True))
-        yield _filled(tree, place, choices), choices
+        yield filled(tree, place, choices), choices
 
 
 def _axes(node: Any, place: Place, document: Document) -> Iterator[tuple[Place, list[Any]]]:
     if not isinstance(node, dict):
         return
-    if list(node) == ["search"]:
-        document.fail(place, "this version cannot search. List the values to try as {grid: [...]}.")
     if list(node) != ["grid"]:
         for key, value in node.items():
             yield from _axes(value, (*place, key), document)
@@ -45,11 +43,11 @@ def _axes(node: Any, place: Place, document: Document) -> Iterator[tuple[Place, 
     yield place, values
 
 
-def _filled(node: Any, place: Place, choices: Choices) -> Any:
+def filled(node: Any, place: Place, choices: Choices) -> Any:
     if place in choices:
         return deepcopy(choices[place])
     if isinstance(node, dict):
-        return {key: _filled(value, (*place, key), choices) for key, value in node.items()}
+        return {key: filled(value, (*place, key), choices) for key, value in node.items()}
     return node
 
 
@@ -61,8 +59,17 @@ def show(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.12g}"
     if isinstance(value, str):
-        return re.sub(r"(?<=://)[^/]*@|\?.*", "", value) if "://" in value else value  # without credentials
+        return without_credentials(value)
     return str(value).lower()
+
+
+def without_credentials(value: Any) -> Any:
+    """Text, or plain data, in which no address has a password or a query."""
+    if isinstance(value, dict):
+        return {key: without_credentials(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(without_credentials, value))
+    return re.sub(r"://(?:[^/\s]*@)?([^?\s]*)(?:\?\S*[^\s:])?", r"://\1", value) if isinstance(value, str) else value
 
 
 def label(choices: Choices, skip: int) -> str:

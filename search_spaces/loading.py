@@ -1,5 +1,6 @@
 """From a study file to a `Study`."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,16 +8,16 @@ from typing import Any
 from search_spaces import grids
 from search_spaces.datasets import Dataset, View
 from search_spaces.document import Document, read_text
-from search_spaces.resolving import Resolver
 from search_spaces.schema import Outline
 from search_spaces.study import GeneratedSet, Setting, Study
+from search_spaces.tuning import Tuning
 
 DEFAULT_SEEDS = 6
 MAX_TRIALS = 100_000
 
 
 def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
-    document = Document(read_text(path), str(path), overrides)
+    document = Document(text := read_text(path), str(path), overrides)
     with document.checking():
         outline = Outline.model_validate({"name": path.stem} | document.tree)
     if outline.task is None and (outline.arms or not outline.synthetic):
@@ -26,21 +27,25 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
     for setting in _settings(outline, document):
         settings.append(setting)
         trials += len(setting.arms) * len(outline.seeds or range(DEFAULT_SEEDS))
+        trials += len(setting.spaces) * outline.search.candidates
         if trials > MAX_TRIALS:
             document.fail((), f"a study may have {MAX_TRIALS:,} trials. Use smaller grids or fewer seeds.")
     folds = _folds(settings, outline, document)
     seeds = outline.seeds or tuple(range(folds or DEFAULT_SEEDS))
     resolved = outline.model_dump(mode="json", exclude_none=True) | {"seeds": list(seeds)}
     resolved.setdefault("quality", False)
-    if len(settings) == 1:
+    if len(settings) == 1 and not settings[0].spaces:
         _write_out_defaults(resolved, settings[0])
-    return Study(outline.name, outline.note, path.parent.resolve(), seeds, folds, settings, outline.published, resolved)
+    written = hashlib.sha256(text.encode()).hexdigest()[:16], tuple(overrides), grids.without_credentials(resolved)
+    return Study(
+        outline.name, outline.note, document.folder, seeds, folds, settings, outline.search, outline.published, *written
+    )
 
 
 def _settings(outline: Outline, document: Document) -> Iterator[Setting]:
     shared = {"image_size": outline.image_size, "datasets": outline.datasets, "task": outline.task}
     for point, choices in grids.expand(shared, (), document):
-        yield Resolver(outline.model_copy(update=point), document).setting(grids.label(choices, skip=1))
+        yield Tuning(outline.model_copy(update=point), document).setting(grids.label(choices, skip=1))
 
 
 def _folds(settings: list[Setting], outline: Outline, document: Document) -> int | None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from search_spaces import grids
+from search_spaces import grids, own_models
 from search_spaces.document import Document, Place
 from search_spaces.quality import Quality
 from search_spaces.schema import Annotating, Mixture, Outline
@@ -35,9 +35,9 @@ class Models:
         self._outline, self._document, self.train_on = outline, document, train_on
 
     def _model(self, entry: Entry, models: dict[str, str], place: Place, needs_data: bool = True) -> Any:
-        name = entry.get("model") and str(entry["model"]).lower()
+        name = own_models.spelling(entry.get("model"))
         with self._document.checking(*place, "model"):
-            kind = registry.find(name, models)
+            kind = own_models.find(name, models, self._document.folder)
         shared = {"image_size": self._outline.image_size, "train_on": self.train_on}
         defaults = {key: value for key, value in shared.items() if value is not None}
         with self._document.checking(*place):
@@ -81,14 +81,17 @@ class Models:
         shared = self._outline.task or {}
         with self._document.checking(*place, "model"):
             name = own.get("model", shared.get("model"))
-            kind = registry.find(name and str(name).lower(), registry.TASKS)
+            kind, shared_kind = (
+                own_models.find(own_models.spelling(each), registry.TASKS, self._document.folder)
+                for each in (name, shared.get("model", name))
+            )
         fields = kind.model_fields
         for key in own:
             if key not in fields:
                 others = [*Mixture.model_fields, *Annotating.model_fields] if place[0] == "arms" else []
                 self._document.fail((*place, key), str(UnknownKey(key, [*others, *fields])))
         replaced = {"steps", "epochs"} if {"steps", "epochs"} & own.keys() else set()
-        if kind.needs != registry.find(str(shared.get("model", name)).lower(), registry.TASKS).needs:
+        if kind.needs != shared_kind.needs:
             replaced |= {
                 "learning_rate",
                 "schedule",

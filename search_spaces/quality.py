@@ -25,7 +25,7 @@ class Quality(Settings):
     """The keys of the model that checks masks and boxes, or false. The default is the task, if it can."""
     classifier: bool | dict[str, Any] = True
     """The same for classes."""
-    cpus: PositiveInt = 1
+    cpus: PositiveInt | None = None
     gpus: Share | None = None
 
 

@@ -14,10 +14,7 @@ from trainables.generators.settings import MaskSampling
 class Resolver:
     def __init__(self, outline: Outline, document: Document) -> None:
         self._outline, self._document = outline, document
-
-    def setting(self, name: str) -> Setting:
-        outline = self._outline
-        datasets: dict[str, Dataset | View] = {}
+        self._datasets = datasets = dict[str, Dataset | View]()
         for dataset, entry in outline.datasets.items():
             datasets[dataset] = self._dataset(dataset, entry, datasets)
         for clash in outline.synthetic.keys() & datasets.keys():
@@ -26,13 +23,15 @@ class Resolver:
         train_on = (outline.task or {}).get("train_on") or (trainable[0] if len(trainable) == 1 else None)
         self._models = Models(outline, self._document, train_on)
 
+    def setting(self, name: str) -> Setting:
+        outline = self._outline
         task = None if outline.task is None else self._models.task(outline.task, ("task",))
         for generator in outline.generators:  # those that no set uses are checked too
             lineage = self._models.lineage(generator, ("generators", generator))
             for entries, chosen in grids.expand(lineage, ("generators",), self._document):
                 self._generator(generator, entries, chosen)
         sets = [found[name] for name in outline.synthetic for found, _ in self._sets([name])]
-        arms = [arm for item in (outline.arms or {"real": {}}).items() if task for arm in self._arms(*item)]
+        arms = [arm for family in outline.arms or ["real"] if task for arm in self.arms_of(family)]
         for arm in arms:
             if task and arm.task.main_metric != task.main_metric:
                 problem = (
@@ -45,7 +44,7 @@ class Resolver:
                 problem = f"it tells other classes apart than {reference.name}, so their scores cannot be compared."
                 self._document.fail(("arms", arm.family), f"{problem} Put `classes` on the task.")
         generators = [each.generator.model for each in sets if isinstance(each, GeneratedSet)]
-        return Setting(name, datasets, sets, arms, pairs, self._models.judging(task, generators))
+        return Setting(name, self._datasets, sets, arms, pairs, self._models.judging(task, generators))
 
     def _dataset(self, name: str, entry: Entry, earlier: Collection[str]) -> Dataset | View:
         with self._document.checking("datasets", name):
@@ -57,9 +56,9 @@ class Resolver:
             self._require([dataset.match_histogram], self._outline.datasets, "data set", place)
         return dataset
 
-    def _arms(self, family: str, entry: Entry) -> Iterator[Arm]:
+    def arms_of(self, family: str) -> Iterator[Arm]:
         place = ("arms", family)
-        for point, own in grids.expand(entry, place, self._document):
+        for point, own in grids.expand(self._outline.arms.get(family, {}), place, self._document):
             mixing, rest = picked(point, Mixture.model_fields)
             annotating, overrides = picked(rest, Annotating.model_fields)
             with self._document.checking(*place):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from search_spaces.quality import Keep
+from search_spaces.searches import Budget
 from trainables.settings import AnyCase, ClassNames, Names, Seed, Settings
 
 MAX_SEEDS = 1000
@@ -63,6 +64,7 @@ class Outline(Settings):
     arms: Section = {}
     quality: Annotated[Entry | None, BeforeValidator(_on_or_off)] = {}
     """How synthetic sets are judged, or false."""
+    search: Budget = Budget()
     published: tuple[Published, ...] = ()
 
 

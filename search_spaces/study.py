@@ -1,13 +1,15 @@
 """A study with every grid expanded and every default filled in."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from search_spaces.datasets import Dataset, Source, View
+from search_spaces.document import Place
 from search_spaces.quality import Keep
 from search_spaces.schema import Mixture, Published
+from search_spaces.searches import Budget, Space
 from trainables.generators.settings import Generator, Sampling
 from trainables.quality.settings import Lens
 from trainables.tasks.settings import Task
@@ -99,6 +101,15 @@ class Setting:
     pairs: list[tuple[Arm, Arm]]
     """Each arm with each of its references."""
     judging: Judging
+    spaces: dict[str, Space] = field(default_factory=dict)
+    """What each arm searches, if anything. Until a search has a winner, arms and sets hold stand-in values."""
+    searched_sets: tuple[str, ...] = ()
+    tuned: Callable[[Arm, dict[Place, Any]], Arm] = lambda arm, values: arm
+    """An arm with these values for its searches."""
+
+    @property
+    def fixed_sets(self) -> list[GeneratedSet | BroughtSet]:
+        return [each for each in self.sets if not any(f"{each.name}[".startswith(f"{n}[") for n in self.searched_sets)]
 
     def ancestry(self, name: str) -> set[str]:
         """A data set, and all that it is a view of."""
@@ -130,6 +141,10 @@ class Study:
     seeds: tuple[int, ...]
     folds: int | None
     settings: list[Setting]
+    search: Budget
     published: tuple[Published, ...]
+    version: str
+    """A digest of the file."""
+    overrides: tuple[str, ...]
     resolved: dict[str, Any]
     """The study file with overrides applied, and defaults written out wherever no grid is in the way."""

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -100,11 +101,19 @@ def run_here(plan):
     """Every stage in this process, with no Ray and no MLflow. Returns the outputs, which are also written."""
     from orchestrator.stages.job import carry_out_here
 
-    for target in plan.targets:
-        carry_out_here(target, plan.records, plan.store.local_folder.parent / "scratch")
+    while missing := plan.missing():
+        for stage in missing:
+            carry_out_here(stage, plan.records, plan.store.local_folder.parent / "scratch")
+        plan = plan.again() if plan.searches else plan
     write_design(plan)
     write_outputs(plan, outputs := gather(plan, {}), anew=True)
     return outputs
+
+
+def own_models(folder):
+    """The manual's example, as `mine.py`."""
+    page = (Path(__file__).parents[1] / "docs/own-model.md").read_text()
+    return save(folder / "mine.py", "\n\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
 
 
 def splits(folder, **datasets):

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PositiveInt, model_validator
@@ -37,8 +40,19 @@ Pretrained = Annotated[str, PlainSerializer(lambda name: name.rpartition(CONTENT
 """A hub name or a folder. Planning adds a folder's digest to its path, and only that enters a key."""
 
 
+COPIES: dict[str, Callable[[], Path]] = {}
+"""By digest, how to get a folder that this machine lacks."""
+
+
 def location(pretrained: str) -> str:
-    return pretrained.partition(CONTENT)[0]
+    name, _, content = pretrained.partition(CONTENT)
+    return str(COPIES[content]()) if content in COPIES and not Path(name).is_dir() else name
+
+
+@cache
+def _pretrained_keys(kind: type) -> list[str]:
+    hints = get_type_hints(kind, include_extras=True)
+    return [key for key, hint in hints.items() if hint in (Pretrained, Pretrained | None)]
 
 
 class UnknownKey(ValueError):
@@ -120,8 +134,8 @@ class Model(Settings):
     """Stop after this many validations without a new best."""
     checkpoint: Annotated[Literal["best", "last"], AnyCase] = "best"
     """Which weights to keep: the best on validation data, or the last."""
-    cpus: PositiveInt = 1
-    """Cores, and threads, for each worker or trial."""
+    cpus: PositiveInt | None = None
+    """Cores, and threads, for each worker or trial. The default is 1 or, beside a GPU, its share of up to 8."""
     gpus: Share | None = None
     """The share of a GPU for each worker or trial. The default is 1 where there are GPUs."""
 
@@ -132,11 +146,14 @@ class Model(Settings):
     @property
     def pretrained_names(self) -> dict[str, str]:
         """Its settings of the type `Pretrained` that have a value."""
-        hints = get_type_hints(type(self), include_extras=True)
-        return {key: value for key, value in self if value and hints[key] in (Pretrained, Pretrained | None)}
+        return {key: value for key in _pretrained_keys(type(self)) if (value := getattr(self, key))}
 
     def changed(self, **values: Any) -> Self:
         return self.model_copy(update=values)
 
     def preflight(self) -> None:
         """Fail now on what would fail in training, such as pretrained weights that cannot be had."""
+
+    def prefetch(self) -> None:
+        """Download all that it may need."""
+        self.preflight()

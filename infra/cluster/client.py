@@ -1,22 +1,24 @@
 """The driver's handle on a cluster: start work, and hear how it goes."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import replace
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
 from ray.util.placement_group import PlacementGroup
-from ray.util.queue import Empty, Queue
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from infra.cluster import runners
+from infra.cluster.board import Board
+from infra.cluster.capacity import Capacity
 from infra.cluster.start import WORKER_ENVIRONMENT
 from infra.cluster.work import Event, Resources, Work
 from infra.errors import SetupError
 
 NODE = "ray.io/node-id"
-CLOSING_SECONDS = 10
+CLOSING_SECONDS, WAIT_SECONDS = 10, 1800
 
 
 class Cluster:
@@ -24,87 +26,114 @@ class Cluster:
         # Coordinators stay with the driver: it is the one node whose loss ends the run anyway.
         here = {NODE: ray.get_runtime_context().get_node_id()}
         self._beside_driver = {"num_cpus": 0, "label_selector": here}
-        self._events = Queue(actor_options=self._beside_driver)
+        self._board: Any = ray.remote(Board).options(**self._beside_driver).remote()
         self._earlier_groups = self._placement_groups()
         self.scratch = runners.scratch_folder()
-        self._running: dict[ray.ObjectRef, list[str]] = {}
+        self._runners: dict[ray.ObjectRef, list[str]] = {}
+        self._owners: dict[str, ray.ObjectRef] = {}
+        """For each piece of work that is not over, its latest runner."""
+        self._capacity = Capacity.now()
+        """Defaults follow from this one, so that work waits for a lost GPU and does not move to a CPU."""
+        self._short_since: dict[Resources, float] = {}
+        self._remote = {
+            runner: ray.remote(runtime_env={"env_vars": WORKER_ENVIRONMENT})(runner)
+            for runner in (runners.run_tasks, runners.run_trainer, runners.run_trials)
+        }
 
     def check(self, name: str, resources: Resources) -> None:
-        """Refuse what would wait for ever."""
-        wanted = self._settled(resources)
-        if self._seats(wanted) < wanted.workers:
-            have = ray.cluster_resources()
-            raise SetupError(
-                f"{name} needs {wanted.workers} worker(s), each with {wanted.cpus} CPU and {wanted.gpus:g} GPU, "
-                f"but there is room for {self._seats(wanted)}: Ray has {have.get('CPU', 0):g} CPU and "
-                f"{have.get('GPU', 0):g} GPU. Lower `workers`, `cpus` or `gpus`, or use a larger machine."
-            )
+        """Refuse what could never fit. With POLYPLAB_WAIT_SECONDS, any node may yet join."""
+        shortfall = self._capacity.shortfall(self._capacity.settled(resources))
+        if shortfall and "POLYPLAB_WAIT_SECONDS" not in os.environ:
+            raise SetupError(f"{name} {shortfall} Lower `workers`, `cpus` or `gpus`, or use a larger machine.")
+
+    def watch(self, demands: Mapping[Resources, str]) -> None:
+        """Give nodes time to come, or to come back, but not for ever."""
+        live, now = Capacity.now(), time.monotonic()
+        shortfalls = {each: live.shortfall(self._capacity.settled(each), live.live) for each in demands}
+        self._short_since = {each: self._short_since.get(each, now) for each in demands if shortfalls[each]}
+        for resources, since in self._short_since.items():
+            if now - since > (patience := float(os.environ.get("POLYPLAB_WAIT_SECONDS", WAIT_SECONDS))):
+                raise SetupError(
+                    f"{demands[resources]} {shortfalls[resources]} No node came in {patience:g} seconds "
+                    "(POLYPLAB_WAIT_SECONDS). Add nodes or lower `workers`, and run again: finished work is kept."
+                )
+
+    def ask_other_nodes(self, question: Callable[[], str | None]) -> None:
+        """Raise the first answer of a node that could be given work."""
+        here = ray.get_runtime_context().get_node_id()
+        nodes = [
+            node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != here
+        ]
+        for node, answer in zip(nodes, self._on_each(nodes, question), strict=True):
+            try:
+                problem = ray.get(answer, timeout=WAIT_SECONDS)
+            except RayError as error:
+                is_alive = any(each["Alive"] and each["NodeID"] == node["NodeID"] for each in ray.nodes())
+                problem = is_alive and f"cannot run polyplab ({_last_line(error)}). Install it on every node."
+            if problem:
+                raise SetupError(f"The node {node['NodeManagerAddress']} {problem}")
 
     def start_tasks(self, works: Sequence[Work], resources: Resources) -> None:
-        resources = self._settled(resources)
-        shares = max(1, min(len(works), self._seats(resources)))
+        resources = self._capacity.settled(resources)
+        shares = max(1, min(len(works), Capacity.now().seats(resources)))
         for share in range(shares):
             seat = {"num_cpus": resources.cpus, "num_gpus": resources.gpus}
             self._start(runners.run_tasks, works[share::shares], resources, seat)
 
     def start_trainer(self, work: Work, resources: Resources) -> None:
-        self._start(runners.run_trainer, [work], self._settled(resources), self._beside_driver)
+        self._start(runners.run_trainer, [work], self._capacity.settled(resources), self._beside_driver)
 
     def start_trials(self, works: Sequence[Work], resources: Resources) -> None:
-        self._start(runners.run_trials, works, self._settled(resources), self._beside_driver)
+        self._start(runners.run_trials, works, self._capacity.settled(resources), self._beside_driver)
 
     def events(self, timeout: float) -> list[Event]:
-        """What has happened since the last call. Every piece of work ends with `over`."""
-        ended, _ = ray.wait(list(self._running), num_returns=len(self._running), timeout=0)
-        events = []
-        with suppress(Empty):
-            events.append(self._events.get(timeout=0.01 if ended else timeout))
-            events += self._events.get_nowait_batch(self._events.size())
-        for reference in ended:
+        """What has happened since the last call. Every piece of work ends with one `over`."""
+        ended, _ = ray.wait(list(self._runners), num_returns=len(self._runners), timeout=0)
+        heard: list[Event] = ray.get(self._board.news.remote(0 if ended else timeout))
+        events = [each for each in heard if each.kind != "over" or self._owners.pop(each.key, None) is not None]
+        for runner in ended:
             error = ""
             try:
-                ray.get(reference)
+                ray.get(runner)
             except RayError as failure:
-                error = str(failure).strip().splitlines()[-1]
-            events += [Event(key, "over", error) for key in self._running.pop(reference)]
+                error = _last_line(failure)
+            for key in (key for key in self._runners.pop(runner) if self._owners.get(key) == runner):
+                events.append(Event(key, "over", error))
+                del self._owners[key]
         return events
+
+    def ask_to_stop(self) -> None:
+        ray.get(self._board.stop.remote(), timeout=CLOSING_SECONDS)
 
     def close(self) -> None:
         """Stop what still runs, and leave nothing behind on a Ray that outlives this run."""
-        for reference in self._running:
-            ray.cancel(reference, force=True)
-        ray.wait(list(self._running), num_returns=len(self._running), timeout=CLOSING_SECONDS)
-        self._events.shutdown(force=True)
+        for runner in self._runners:
+            ray.cancel(runner, force=True)
+        ray.wait(list(self._runners), num_returns=len(self._runners), timeout=CLOSING_SECONDS)
+        ray.kill(self._board)
         # Actors go with their owner, but placement groups only with the job.
         for group in self._placement_groups() - self._earlier_groups:
             ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group)))
-        clear = ray.remote(num_cpus=0, max_retries=0)(runners.clear_scratch)
-        nodes = [{NODE: node["NodeID"]} for node in ray.nodes() if node["Alive"]]
-        ray.wait(
-            [clear.options(label_selector=n).remote() for n in nodes], num_returns=len(nodes), timeout=CLOSING_SECONDS
-        )
+        here = ray.get_runtime_context().get_node_id()
+        cleared = self._on_each([n for n in ray.nodes() if n["Alive"] and n["NodeID"] != here], runners.clear_scratch)
+        runners.clear_scratch()
+        ray.wait(cleared, num_returns=len(cleared), timeout=CLOSING_SECONDS)
+
+    def _on_each(self, nodes: Sequence[dict[str, Any]], function: Callable[[], Any]) -> list[ray.ObjectRef]:
+        task = ray.remote(num_cpus=0, max_retries=0, runtime_env={"env_vars": WORKER_ENVIRONMENT})(lambda: function())
+        places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)  # fails if it dies
+        return [task.options(scheduling_strategy=place).remote() for place in places]
 
     def _placement_groups(self) -> set[str]:
         """This job's. A group's id ends with its job's."""
-        return {
-            group
-            for group in ray.util.placement_group_table()
-            if group.endswith(ray.get_runtime_context().get_job_id())
-        }
+        job = ray.get_runtime_context().get_job_id()
+        return {group for group in ray.util.placement_group_table() if group.endswith(job)}
 
     def _start(self, runner: Callable, works: Sequence[Work], resources: Resources, seat: dict[str, Any]) -> None:
-        task = ray.remote(runtime_env={"env_vars": WORKER_ENVIRONMENT}, **seat)(runner)
-        self._running[task.remote(works, resources, self._events)] = [work.key for work in works]
+        reference = self._remote[runner].options(**seat).remote(works, resources, self._board)
+        self._runners[reference] = [each.key for work in works for each in (work, *work.then)]
+        self._owners |= dict.fromkeys(self._runners[reference], reference)
 
-    def _settled(self, resources: Resources) -> Resources:
-        default = min(1, ray.cluster_resources().get("GPU", 0))
-        return replace(resources, gpus=default) if resources.gpus is None else resources
 
-    def _seats(self, resources: Resources) -> int:
-        """How many such workers fit, given that none can span two nodes."""
-        amounts = {"CPU": resources.cpus, "GPU": resources.gpus}
-        return sum(
-            min(int(node["Resources"].get(name, 0) / amount + 1e-6) for name, amount in amounts.items() if amount)
-            for node in ray.nodes()
-            if node["Alive"]
-        )
+def _last_line(error: Exception) -> str:
+    return str(error).strip().splitlines()[-1]

@@ -23,6 +23,7 @@ WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "inf",  # the store does the resuming, and each snapshot would cover all trials
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
 }
@@ -67,7 +68,7 @@ def private_ray(**options: Any) -> Iterator[Any]:
 
     It ends with the block, or with this process if that is killed.
     """
-    with _scratch_folder() as scratch, patch.dict(os.environ, _private_environment()):
+    with _scratch_folder() as scratch, patch.dict(os.environ, private_environment()):
         import ray
         from ray._private import ray_constants
 
@@ -86,7 +87,7 @@ def private_ray(**options: Any) -> Iterator[Any]:
                 ray.shutdown()
 
 
-def _private_environment() -> dict[str, str]:
+def private_environment() -> dict[str, str]:
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps any system on loopback
         "RAY_USAGE_STATS_ENABLED": "0",

@@ -7,7 +7,7 @@ from functools import cache
 from infra import shards
 from orchestrator.analysis.classical import seeds_for_wilcoxon
 from orchestrator.analysis.evidence import Evidence
-from orchestrator.analysis.interval import ALPHA, Estimate
+from orchestrator.analysis.interval import ALPHA, Estimate, Source
 from orchestrator.analysis.results import questions
 from orchestrator.plan import Cell, Plan
 from search_spaces.datasets import Dataset
@@ -19,7 +19,15 @@ FEWEST_GROUPS = 10
 def caveats(plan: Plan) -> list[str]:
     return list(
         dict.fromkeys(
-            [*_of_design(plan), *_of_power(plan), *_of_pairs(plan), *_of_sets(plan), *_of_training(plan), *plan.notes]
+            [
+                *_of_design(plan),
+                *_of_power(plan),
+                *_of_searches(plan),
+                *_of_pairs(plan),
+                *_of_sets(plan),
+                *_of_training(plan),
+                *plan.notes,
+            ]
         )
     )
 
@@ -47,7 +55,7 @@ def _of_power(plan: Plan) -> Iterator[str]:
     if (seeds := len(plan.study.seeds)) < 2:
         yield "One seed gives no interval, so every verdict is undecided. Use three or more."
     elif seeds < (needed := seeds_for_wilcoxon(len(asked))):
-        deviations = Estimate(0, 1 / seeds, seeds - 1).half_width(ALPHA / len(asked))
+        deviations = Estimate(0, (Source(1 / seeds, seeds - 1),)).half_width(ALPHA / len(asked))
         yield (
             f"{seeds} seeds are few for {len(asked)} comparison(s). A verdict needs a difference of at least "
             f"{deviations:.1f} times its deviation over seeds, and a corrected Wilcoxon p below 0.05 "
@@ -58,6 +66,22 @@ def _of_power(plan: Plan) -> Iterator[str]:
         if (groups := evidence.rows(cell, test)["unit"].nunique()) < FEWEST_GROUPS:
             effect = "intervals on it are wide and rough" if groups > 1 else "it gives no interval"
             yield f"{test} is scored on {groups} test group(s), so {effect}. Use {FEWEST_GROUPS} or more."
+
+
+def _of_searches(plan: Plan) -> Iterator[str]:
+    if count := sum(not each.winner for each in plan.searches):
+        yield (
+            f"{count} search(es) have rounds to run. Their later candidates, and their arms' own trials, are planned "
+            "as each round ends."
+        )
+    for setting in plan.study.settings:
+        for arm, reference in ((a.name, b.name) for a, b in setting.pairs):
+            if (arm in setting.spaces) != (reference in setting.spaces):
+                tuned, other = (arm, reference) if arm in setting.spaces else (reference, arm)
+                yield (
+                    f"{tuned} is the best of {plan.study.search.candidates} candidates, and {other} has nothing to "
+                    "search, which may explain a difference. A search on a key of the task tunes both."
+                )
 
 
 def _of_sets(plan: Plan) -> Iterator[str]:

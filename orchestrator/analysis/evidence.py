@@ -16,6 +16,8 @@ class Evidence:
 
     def metrics(self, cell: Cell, test: str) -> dict[str, float]:
         """Empty until the cell is scored. A degradation gives the main metric once more, such as `dice_blur`."""
+        if test not in cell.scores:
+            return {}
         find, main = self._plan.records.find, cell.arm.task.main_metric
         degraded = {each.degradation: find(each.folder) for each in cell.degraded[test]}
         return (record.facts["metrics"] if (record := find(cell.scores[test].folder)) else {}) | {

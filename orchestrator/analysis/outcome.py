@@ -32,7 +32,7 @@ class Outputs:
 
 
 def gather(plan: Plan, failures: Mapping[Stage, str]) -> Outputs:
-    unfinished = sum(not plan.is_done(stage) for stage in plan.stages())
+    unfinished = len(plan.missing())
     everything, judged = results.results(plan), quality.quality(plan)
     tables = everything, results.on_main_metric(plan, everything), results.comparisons(plan, everything), judged
     warnings = [*caveats(plan), *quality.concerns(judged)]

@@ -14,7 +14,7 @@ from orchestrator.cli import data, scoring, using
 from orchestrator.cli.options import AsJson, Overrides, StoreUri, StudyFile, ValidationOnly
 from trainables.errors import UserError
 
-STAGE_FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
+STAGE_FAILED, MISTAKE, SIGNALLED = 1, 2, 128
 
 app = typer.Typer(
     help="Find out whether synthetic colonoscopy images make your model better.",
@@ -43,13 +43,20 @@ def init(
 
 
 @app.command()
-def plan(study: StudyFile, as_json: AsJson = False, overrides: Overrides = None, store: StoreUri = None) -> None:
+def plan(
+    study: StudyFile,
+    prefetch: Annotated[bool, typer.Option("--prefetch", help="Put its pretrained models into the store.")] = False,
+    as_json: AsJson = False,
+    overrides: Overrides = None,
+    store: StoreUri = None,
+) -> None:
     """Check a study, import its data, and show what would run."""
     from orchestrator import api
     from orchestrator.cli import printing, terminal
 
     with terminal.Bars() as bars:
-        described = api.describe(api.plan(study, store, overrides or (), watcher=bars))
+        planned = api.plan(study, store, overrides or (), watcher=bars)
+        described = api.describe(api.prefetch(planned) if prefetch else planned)
     if as_json:
         print(json.dumps(described, indent=1))
     else:
@@ -74,9 +81,9 @@ def run(
         try:
             with terminal.noise_to(log):
                 outputs = api.run(planned, bars)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interruption:
             bars.note("Stopped. The same command goes on from here.")
-            raise typer.Exit(INTERRUPTED) from None
+            raise typer.Exit(SIGNALLED + (interruption.args or [signal.SIGINT])[0]) from None
     printing.outputs(outputs)
     raise typer.Exit(STAGE_FAILED if outputs.unfinished else 0)
 
@@ -117,12 +124,29 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000, store: Store
         raise typer.Exit(api.ui(store, port, bars))
 
 
+@app.command()
+def gc(
+    delete: Annotated[bool, typer.Option("--delete", help="Remove it, and not only show it.")] = False,
+    store: StoreUri = None,
+) -> None:
+    """Show, or remove, what no study refers to."""
+    from orchestrator import api
+    from orchestrator.cli import printing
+
+    printing.garbage(api.gc(store, delete), delete)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """Clean up as on Ctrl-C."""
+    raise KeyboardInterrupt(number)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character must not cost the verdict
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) == signal.SIG_DFL:  # not under nohup
-            signal.signal(ending, signal.default_int_handler)  # clean up as on Ctrl-C
+            signal.signal(ending, _interrupt)
     try:
         app()
     except (UserError, SetupError, OSError) as mistake:

@@ -1,9 +1,10 @@
 """Results, as the terminal shows them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import pandas as pd
+from rich import filesize
 from rich.table import Table
 from rich.text import Text
 
@@ -11,7 +12,9 @@ from orchestrator.analysis.outcome import Outputs
 from orchestrator.analysis.verdicts import metric_names, sentence
 from orchestrator.api import Written
 from orchestrator.cli.terminal import console
-from orchestrator.running import StageStatus
+from orchestrator.collecting import Garbage
+from orchestrator.datasets.problems import examples
+from orchestrator.status import StageStatus
 
 STYLES = {"helps": "green", "hurts": "red", "undecided": "yellow", "failed": "red", "running": "cyan"}
 HEADLINES = ("fid", "precision", "recall", "agreement", "class_agreement")
@@ -105,6 +108,23 @@ def metrics(values: dict[str, float]) -> None:
     for name, value in values.items():
         table.add_row(Text(name), f"{value:.4f}".removesuffix(".0000" if value > 1 else ""))
     console().print(table)
+
+
+def garbage(found: Garbage, delete: bool) -> None:
+    table, by_kind = _table("stage", "count", "size", ""), defaultdict(list)
+    for folder, described in found.stages.items():
+        by_kind[folder.partition("/")[0]].append(described)
+    for kind, own in by_kind.items():
+        names = examples(dict.fromkeys(name for name, _ in own if name), MOST_ROWS)
+        table.add_row(kind, str(len(own)), filesize.decimal(sum(size for _, size in own)), Text(names))
+    console().print(*[table] * bool(by_kind), soft_wrap=False)
+    total = filesize.decimal(sum(size for _, size in found.stages.values()))
+    if found.running:
+        console().print(f"Nothing is removed while a study is running: {', '.join(found.running)}.")
+    elif not found.stages:
+        console().print("There is nothing to remove.")
+    else:
+        console().print(f"Removed {total}." if delete else f"`polyplab gc --delete` would remove these {total}.")
 
 
 def readers(scores: pd.DataFrame) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from infra import shards
+from infra import bundles, shards
 from infra.records import Attempt, Record, Records, digest
 from infra.shards import Row
 from orchestrator.datasets import metadata
@@ -22,10 +22,12 @@ from orchestrator.datasets.layouts.item import Item
 from orchestrator.datasets.pictures import BadFile
 from orchestrator.datasets.problems import examples, refuse, such_as
 from orchestrator.datasets.reading import read_row
-from orchestrator.datasets.sources import digest_of_files, files_in, locate
+from orchestrator.datasets.sources import digest_of_files, files_in, locate, visible_files
 from orchestrator.watching import Watcher
+from search_spaces import own_models
 from search_spaces.datasets import Source
 from search_spaces.document import read_text
+from search_spaces.grids import without_credentials
 from trainables.errors import UserError
 from trainables.settings import CONTENT
 
@@ -40,6 +42,9 @@ class Importer:
         self.records, self._study, self._folder, self._watcher = records, study, folder, watcher
         self.warnings: list[str] = []
         self._imported: dict[str, Record] = {}
+        self._pretrained: dict[str, Any] = {}
+        self.code: dict[str, bytes] = {}
+        """The files of the user's own models that lie beside the study."""
         self._texts: dict[str, str] = {}
         self._digests: dict[str, str] = {}
 
@@ -48,7 +53,7 @@ class Importer:
             try:
                 self._imported[written] = self._dataset(source)
             except UserError as error:
-                raise UserError(f"{source.source}: {error}") from error
+                raise UserError(without_credentials(f"{source.source}: {error}")) from error
         return self._imported[written]
 
     def text(self, path: str) -> str:
@@ -68,9 +73,29 @@ class Importer:
     def pretrained(self, name: str) -> str:
         """A hub name as it is, or a folder's whole path and the digest of its files."""
         folder = (self._folder / Path(name).expanduser()).resolve()
-        if name not in self._digests and folder.is_dir() and name.lower() != "none":
-            self._digests[name] = digest_of_files(folder)
-        return f"{folder}{CONTENT}{self._digests[name]}" if name in self._digests else name
+        if name not in self._pretrained:
+            files = visible_files(folder) if folder.is_dir() and name.lower() != "none" else {}
+            is_folder = files or self.records.store.read_json(self._memory(name))
+            self._pretrained[name] = is_folder and self._remembered(name, digest_of_files(files) if files else None)
+            if files and self.records.store.uri.startswith("s3://"):  # such a store's nodes see no folder of this one
+                bundles.put(self.records, self._pretrained[name], files)
+        return f"{folder}{CONTENT}{self._pretrained[name]}" if self._pretrained[name] else name
+
+    def store_folders(self) -> None:
+        for name, content in self._pretrained.items():
+            if content and (files := visible_files(self._folder / Path(name).expanduser())):
+                bundles.put(self.records, content, files)
+
+    def stored_folders(self) -> tuple[str, ...]:
+        return tuple(key for key in self._pretrained.values() if key and self.records.find(f"{bundles.KIND}/{key}"))
+
+    def own_model(self, name: str) -> str:
+        """A user's model counts by its code, so its name gets that code's digest."""
+        if name not in self._digests:
+            root, files = own_models.source_files(name)
+            self._digests[name] = digest([[path, digest(source)] for path, source in files.items()])
+            self.code |= files if root == self._folder else {}
+        return f"{name}@{self._digests[name][:12]}"
 
     def _dataset(self, source: Source) -> Record:
         table = self.text(source.metadata) if source.metadata else None
@@ -92,7 +117,7 @@ class Importer:
             raise UserError(f"it was imported with other options. {self._absent(source.source)}")
         with located.opened() as root:
             found, count, warnings = _read(root, source, table)
-            progress = partial(self._watcher.progress, f"import {source.source.split('?')[0]}", total=count)
+            progress = partial(self._watcher.progress, f"import {without_credentials(source.source)}", total=count)
             return store_rows(self.records, folder, found, progress, warnings, settings=source.identity())
 
     def _memory(self, written: str) -> str:

@@ -53,10 +53,14 @@ def locate(source: str, base: Path, sha256: str | None, watcher: Watcher) -> Loc
         return Located(digest([names, list(hashes)]), lambda: nullcontext(path))
 
 
-def digest_of_files(folder: Path) -> str:
-    """Of all that are not hidden, whatever their kind."""
+def visible_files(folder: Path) -> dict[str, Path]:
+    """All that are not hidden, whatever their kind."""
     paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    return digest([[str(path), _sha256(folder / path)] for path in paths if all(map(_is_visible, path.parts))])
+    return {str(path): folder / path for path in paths if all(map(_is_visible, path.parts))}
+
+
+def digest_of_files(files: dict[str, Path]) -> str:
+    return digest([[name, _sha256(file)] for name, file in files.items()])
 
 
 def files_in(folder: Path) -> list[str]:

@@ -9,6 +9,7 @@ from orchestrator.plan import Plan
 from orchestrator.stages.annotation import Teacher
 from orchestrator.stages.synthetic import Stream
 from search_spaces.datasets import Dataset, Source
+from search_spaces.grids import without_credentials
 from trainables.generators.settings import MaskSampling
 
 
@@ -20,7 +21,7 @@ def card(title: str, summary: str, facts: dict[str, Any]) -> str:
 
 def origin(source: Source) -> dict[str, Any]:
     """Without the folders above it, or an address's password and query."""
-    name = source.source.split("?")[0].rstrip("/").rpartition("/")[2].rpartition("@")[2]
+    name = without_credentials(source.source).rstrip("/").rpartition("/")[2]
     return {"source": name} | source.model_dump(mode="json", exclude_defaults=True, exclude={"source", "metadata"})
 
 

@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 
+from orchestrator import provisions
 from orchestrator.datasets import fingerprints
 from orchestrator.datasets.rows import SYNTHETIC
 from orchestrator.handover.cards import card, origin, real_data, stream_card
@@ -24,6 +25,7 @@ def find_stream(plan: Plan, name: str) -> Stream:
         raise UserError(
             f"The generator behind '{name}' is not trained yet. Run `polyplab run` with the same --store first."
         )
+    provisions.install(plan.provisions, plan.store)
     return stream
 
 

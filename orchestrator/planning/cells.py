@@ -1,52 +1,17 @@
-"""From a study to its cells: each arm's trial and scores, for each setting and seed."""
+"""An arm's trial and scores, for one setting and seed."""
 
 from dataclasses import replace
 
-from infra.records import Records, digest
-from infra.store import Store
-from orchestrator.datasets.catalogue import Catalogue
-from orchestrator.datasets.importing import Importer
-from orchestrator.plan import Cell, Plan
-from orchestrator.planning import pairing
+from orchestrator.plan import Cell
 from orchestrator.planning.additions import added_sets
-from orchestrator.planning.judging import Judge
 from orchestrator.planning.replicate import Replicate
 from orchestrator.stages.part import Part
 from orchestrator.stages.scores import Scores
-from orchestrator.watching import Watcher
-from search_spaces.study import Arm, BroughtSet, GeneratedSet, Study
+from search_spaces.study import Arm
 from trainables.errors import UserError
 
 
-def make_plan(study: Study, store: Store, watcher: Watcher, validation_only: bool = False) -> Plan:
-    plan = Plan(study, Records(store), validation_only)
-    importer = Importer(plan.records, study.name, study.folder, watcher)
-    catalogues: dict[str, Catalogue] = {}
-    pairings: dict[str, pairing.Pairing] = {}
-    for setting in study.settings:
-        for position, seed in enumerate(study.seeds):
-            fold = position if study.folds else 0
-            brought = [(each.name, each.source) for each in setting.sets if isinstance(each, BroughtSet)]
-            data = digest([repr(setting.datasets), repr(brought), sorted(map(str, setting.trained_on)), fold])
-            if data not in catalogues:
-                catalogues[data], pairings[data] = (
-                    Catalogue(setting, fold, importer, watcher),
-                    pairing.Pairing(plan.records),
-                )
-            plan.catalogues[setting.name, fold] = catalogues[data]
-            stages = Replicate(plan, importer, pairings[data], setting, seed, fold)
-            for each in setting.sets:  # also those that no arm adds
-                if isinstance(each, GeneratedSet):
-                    stages.stream(each)
-                if setting.judging.is_reported and (assessment := Judge(stages, each).assessment()):
-                    plan.assessments.setdefault(assessment.identity, assessment).serves.add((setting.name, each.name))
-            plan.cells += (_cell(stages, arm) for arm in setting.arms)
-    plan.notes += importer.warnings + [warning for each in catalogues.values() for warning in each.warnings]
-    plan.records.preload(stage.folder for stage in plan.stages())
-    return plan
-
-
-def _cell(stages: Replicate, arm: Arm) -> Cell:
+def make_cell(stages: Replicate, arm: Arm) -> Cell:
     real, validation = stages.part(arm.task, "train"), stages.part(arm.task, "val")
     ratio, use = 1 if arm.mixture.ratio is None else arm.mixture.ratio, arm.mixture.use
     count = round(ratio * real.count) if arm.mixture.count is None else arm.mixture.count

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from infra.cluster.work import Seat
-from orchestrator.datasets.importing import Importer
 from orchestrator.plan import Plan
 from orchestrator.planning import pairing
 from orchestrator.stages.generator import GeneratorStage
@@ -30,10 +29,8 @@ def _counted(model: Model, steps: int) -> dict[str, int]:
 
 
 class Replicate:
-    def __init__(
-        self, plan: Plan, importer: Importer, pairs: pairing.Pairing, setting: Setting, seed: int, fold: int
-    ) -> None:
-        self.plan, self.importer, self.pairing = plan, importer, pairs
+    def __init__(self, plan: Plan, pairs: pairing.Pairing, setting: Setting, seed: int, fold: int) -> None:
+        self.plan, self.importer, self.pairing = plan, plan.importer, pairs
         self.setting, self.seed, self.fold = setting, seed, fold
         self.data = plan.catalogues[setting.name, fold]
 
@@ -44,12 +41,17 @@ class Replicate:
     def part(self, model: Model, split: str) -> Part:
         return self.data.part(str(model.train_on), split, model.needs)
 
+    def _by_content(self, model: Model) -> dict[str, str]:
+        """The settings that name files outside the store, with the digests of those."""
+        code = {"model": self.importer.own_model(model.model)} if ":" in model.model else {}
+        return code | {key: self.importer.pretrained(name) for key, name in model.pretrained_names.items()}
+
     def _generator(self, named: NamedGenerator) -> GeneratorStage:
         model = named.model.changed(**_counted(named.model, named.model.steps))
         if model.per_seed:
             model = model.changed(seed=model.seed + self.seed)
         start = self._generator(named.start) if named.start else None
-        model = model.changed(**{key: self.importer.pretrained(name) for key, name in model.pretrained_names.items()})
+        model = model.changed(**self._by_content(model))
         part = partial(self.data.part, str(model.train_on), needs=model.needs, columns=model.columns)
         train, validation = part("train"), part("val") if model.uses_validation else None
         if train.count < 2:
@@ -57,6 +59,12 @@ class Replicate:
         return GeneratorStage(self.name(named.name, named.varies_by_seed), model, train, validation, start)
 
     def stream(self, synthetic: GeneratedSet) -> Stream:
+        place = self.setting.name, synthetic.name, self.fold, self.seed if synthetic.generator.varies_by_seed else None
+        if place not in self.plan.planned_streams:
+            self.plan.planned_streams[place] = self._stream(synthetic)
+        return self.plan.planned_streams[place]
+
+    def _stream(self, synthetic: GeneratedSet) -> Stream:
         generator, sampling = self._generator(synthetic.generator), synthetic.sampling
         masks = None
         if isinstance(sampling, MaskSampling) and sampling.paints:
@@ -82,7 +90,15 @@ class Replicate:
             task = task.changed(classes=self.pairing.classes(self.part(task, "train")))
         self.pairing.check_validation(name, task, validation)
         self.pairing.check_classes(name, task, [validation, *sets])
-        return Trial(name, task.changed(**_counted(task, steps)), seed, tuple(sets), validation, None, self._loan(task))
+        return Trial(
+            name,
+            task.changed(**_counted(task, steps), **self._by_content(task)),
+            seed,
+            tuple(sets),
+            validation,
+            None,
+            self._loan(task),
+        )
 
     def _loan(self, task: Task) -> Borrowed | None:
         if not task.loan:

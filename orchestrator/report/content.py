@@ -1,6 +1,6 @@
 """The report's files, by their paths in the study's folder."""
 
-from orchestrator.analysis import results, verdicts
+from orchestrator.analysis import results, searches, verdicts
 from orchestrator.analysis.details import details
 from orchestrator.analysis.outcome import Outputs
 from orchestrator.datasets.problems import without_names
@@ -20,11 +20,12 @@ MOST_SLICES = 12
 
 
 def files(plan: Plan, outputs: Outputs, samples: list[Samples]) -> dict[str, bytes]:
-    detailed, comparisons = details(plan), outputs.comparisons
+    detailed, comparisons, searched = details(plan), outputs.comparisons, searches.candidates(plan)
     exhibits: dict[str, list[Exhibit]] = {
         "verdict": [*scores.verdicts(comparisons)],
         "scores": [*scores.overview(plan, outputs.main_results, comparisons)],
         "classical": [*scores.classical(comparisons)],
+        "search": [*scores.searches(searched)],
         "published": [*published(plan, outputs)],
         "details": [*scores.in_detail(outputs.results, detailed)],
         "quality": [*sets.quality_tables(outputs.quality), *sets.reviews(plan)],
@@ -54,7 +55,12 @@ def files(plan: Plan, outputs: Outputs, samples: list[Samples]) -> dict[str, byt
     )
 
     always = {"results": outputs.results, "comparisons": comparisons, "slices": detailed.pop("slices")}
-    others = {"exploratory": results.exploratory(plan, outputs.results), "quality": outputs.quality, **detailed}
+    others = {
+        "exploratory": results.exploratory(plan, outputs.results),
+        "quality": outputs.quality,
+        "search": searched,
+        **detailed,
+    }
     tables = always | {name: table for name, table in others.items() if len(table)}
     return (
         {f"{name}.csv": to_csv(table) for name, table in tables.items()}

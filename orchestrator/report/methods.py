@@ -76,6 +76,12 @@ def _arms(plan: Plan, arms: list[list[Cell]]) -> Iterator[str]:
         )
         yield f"The task model was {task.model} at {task.image_size} px in batches of {task.batch}, with {kept}."
         yield evaluator_of(task).rule
+    if won := [each for each in plan.searches if each.winner]:
+        keys = _listed(key for each in won for key in each.candidates[0].values)
+        yield (
+            f"For {_listed(each.arm for each in won)}, Optuna's TPE chose {keys} "
+            f"from {plan.study.search.candidates} candidates each, on validation images and with a seed of their own."
+        )
     yield f"Arms: {_listed((_arm(plan, cells) for cells in arms), '; ')}."
 
 

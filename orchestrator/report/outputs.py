@@ -7,6 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from infra.records import digest
+from orchestrator import references
 from orchestrator.analysis import results
 from orchestrator.analysis.outcome import Outputs
 from orchestrator.datasets.tables import to_csv
@@ -20,6 +21,7 @@ PRIVATE = ("cases.html", "slices.csv")
 
 def write_design(plan: Plan) -> None:
     """What is known before any training."""
+    references.write(plan)
     text = io.BytesIO()
     YAML().dump(plan.study.resolved, text)
     plan.store.write(f"{plan.folder}/study.yaml", text.getvalue())

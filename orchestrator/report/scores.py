@@ -104,6 +104,16 @@ def classical(rows: pd.DataFrame) -> Iterator[Table]:
     yield table("anova", caption, _pairs(rows), shown | {"Tukey p": rows["tukey_p"].map(p_value)})
 
 
+def searches(rows: pd.DataFrame) -> Iterator[Table]:
+    if len(rows):
+        labels = _pairs(rows) | ({"Fold": rows["fold"]} if rows["fold"].any() else {}) | {"Values": rows["values"]}
+        shown = {"Round": rows["round"], "Score": rows["score"].map(number), "Outcome": rows["outcome"]}
+        caption = (
+            "Candidates, on validation images and a seed that is none of the study's. A winner's score flatters it."
+        )
+        yield table("search", caption, labels, shown)
+
+
 def in_detail(results: pd.DataFrame, details: dict[str, pd.DataFrame]) -> Iterator[Exhibit]:
     slices, confusion, curves = (details[name] for name in ("slices", "confusion", "curves"))
     for place, (test, own) in enumerate(results.groupby("test_set", sort=False), 1):

@@ -48,7 +48,8 @@ def write_page(plan: Plan, name: str, path: Path, count: int, skip: int, blind: 
         choices = [_choice(CLASS_KEYS[at : at + 1], f"Accept as {c}", ACCEPT, c) for at, c in enumerate(classes)]
         choices = [*(choices or [_choice("a", "Accept", ACCEPT)]), _choice("x", "Reject", REJECT)]
     about = {"set": name, "stream": stream and stream.key, "mode": "blind" if blind else "accept"}
-    plan.store.write_json(key_path(review), about | {"key": key})
+    needs = sorted({"/".join(shard.split("/")[:2]) for shard in fakes["shard"]})
+    plan.store.write_json(key_path(review), about | {"key": key, "needs": needs})
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(page("review.html", review=review, blind=blind, items=items, choices=choices))
     return len(items)

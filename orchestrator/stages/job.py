@@ -64,7 +64,7 @@ class Job:
         from trainables.devices import device_name
         from trainables.loop import fit
 
-        with StoredRun(self.attempt.store, self.attempt.folder, self.device, real) as run:
+        with StoredRun(self.attempt.store, self.attempt.folder, self.device, real, self.seat.is_stopping) as run:
             trained = fit(lambda: build(run), model, seed, run, start)
         self.is_leader = run.rank == 0
         if self.is_leader:
@@ -103,6 +103,6 @@ def carry_out_here(stage: Stage, records: Records, scratch: Path) -> Record:
             carry_out_here(missing[0], records, scratch)
         else:
             has_gpu = best_device().type == "cuda" and stage.resources.gpus != 0
-            carry_out(stage, records.store, Seat(stage.resources.cpus, has_gpu, scratch))
+            carry_out(stage, records.store, Seat(stage.resources.cpus or 1, has_gpu, scratch))
             records.refresh(stage.folder)
     return record

@@ -35,6 +35,9 @@ class Selection(Stage):
     sieve: Sieve | None = None
     _pieces: dict[tuple[int, str | None], Stage] = field(default_factory=dict, init=False, repr=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pieces": {}}  # or each trial would be sent thousands of blocks
+
     @property
     def count(self) -> int:
         return sum(self.quotas.values())

@@ -18,6 +18,8 @@ class Borrower(Protocol):
     def preflight(self) -> None:
         """Fail now on weights that cannot be had."""
 
+    def prefetch(self) -> None: ...
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -55,7 +57,7 @@ class Stage:
     def key(self) -> str:
         return digest([self.kind, self.version, self.settings, {role: each.key for role, each in self.inputs.items()}])
 
-    @property
+    @cached_property
     def folder(self) -> str:
         return f"{self.kind}/{self.key}"
 

@@ -12,13 +12,14 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
+from infra.cluster.work import Stopped
 from infra.records import Progress
 from infra.store import Store
 from orchestrator.datasets import fingerprints
 from orchestrator.datasets.pictures import encode_image
 
 GREY = 128
-PROGRESS_SECONDS = 2.0
+PROGRESS_SECONDS, ASKING_SECONDS = 2.0, 1.0
 CHECKPOINT_SECONDS = 20.0
 TRAINING_PER_CHECKPOINT = 30
 """Large models are saved less often, so that saving takes at most a thirtieth of the time."""
@@ -27,13 +28,21 @@ TRAINING_PER_CHECKPOINT = 30
 class StoredRun:
     """Writes happen in the background, one at a time, so a slow store does not slow the steps."""
 
-    def __init__(self, store: Store, folder: str, device: torch.device, real: Sequence[bytes]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        folder: str,
+        device: torch.device,
+        real: Sequence[bytes],
+        is_stopping: Callable[[], bool] = bool,
+    ) -> None:
         self.rank, self.world_size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         self.device, self.resumed_at = device, 0
         self._store, self._folder, self._real = store, folder, real
         self._progress = replace(Progress.read(store, folder), step=0, updated=0)
         self._interval = float(os.environ.get("POLYPLAB_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS))
         self._checkpoint_due = time.monotonic() + self._interval
+        self._is_stopping, self._asking_due = is_stopping, 0.0
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
 
@@ -67,6 +76,11 @@ class StoredRun:
 
     def save(self, snapshot: Callable[[], bytes]) -> None:
         began = time.monotonic()
+        if self.rank == 0 and began > self._asking_due:
+            self._asking_due = began + ASKING_SECONDS
+            if self._is_stopping():
+                self._write(snapshot())
+                raise Stopped  # leaving the `with` waits for the write
         if began >= self._checkpoint_due and self._can_write():
             self._write(snapshot())
             now = time.monotonic()
@@ -85,6 +99,7 @@ class StoredRun:
 
     def _write(self, checkpoint: bytes | None) -> None:
         self._progress.updated = time.time()
+        self._progress.saved = self._progress.step if checkpoint else self._progress.saved
         progress = deepcopy(self._progress)
 
         def write() -> None:

@@ -28,6 +28,16 @@ class Borrowed(Stage):
     def settings(self) -> dict[str, Any]:
         return {"model": self.model.model, "origin": self.origin}
 
+    @property
+    def borrower(self) -> "Borrowed":
+        return self
+
+    def preflight(self) -> None:
+        self.model.borrow(self.file)
+
+    def prefetch(self) -> None:
+        """It has nothing for a cache: as a stage, it goes into the store itself."""
+
     def compute(self, job: Job) -> dict[str, Any]:
         job.attempt.write(NETWORK, self.model.borrow(self.file))
         return {}

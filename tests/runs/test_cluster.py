@@ -13,8 +13,9 @@ import pandas as pd
 import pytest
 
 from infra.cluster.start import private_ray
-from infra.records import Records
+from infra.records import Progress, Records
 from infra.store import open_store
+from orchestrator.provisions import Provisions
 from orchestrator.scheduler import Scheduler
 from orchestrator.stages.stage import Stage
 from tests.helpers import POLYPLAB, polyplab
@@ -70,6 +71,9 @@ class Sum(Stage):
         if self.name == "dies once" and not crashed.exists():
             crashed.touch()
             os._exit(1)
+        if self.name == "is preempted often" and (saved := Progress.read(job.records.store, self.folder).saved) < 3:
+            Progress(saved=saved + 1).write(job.records.store, self.folder)
+            raise ConnectionError
         return {
             "sum": 12 // self.number + sum(job.record(each).facts["sum"] for each in self.sources),
             "pid": os.getpid(),
@@ -85,8 +89,8 @@ def schedule(targets, folder):
     from infra.cluster.client import Cluster
 
     records, cluster = Records(open_store(folder)), Cluster()
-    scheduler = Scheduler(targets, records, cluster)
-    scheduler.run(lambda: None)
+    scheduler = Scheduler(records, cluster, Provisions())
+    scheduler.run(targets, lambda: None)
     cluster.close()
     return records, scheduler.failures
 
@@ -106,10 +110,12 @@ def test_a_trial_feeds_a_set_that_feeds_trials_whose_actors_are_reused(dashboard
 def test_a_dead_worker_is_retried_and_a_failure_blocks_only_what_needs_it(dashboard, tmp_path):
     broken = Sum("divides by zero", 0)
     blocked, survivors = TrialSum("blocked", 1, (broken,)), [TrialSum("dies once", 3), Sum("dies once", 4)]
-    records, failures = schedule([blocked, *survivors], tmp_path)
-    assert failures == {broken.key: "ZeroDivisionError: integer division or modulo by zero"}
-    assert [records[each.folder].facts["sum"] for each in survivors] == [4, 3]
-    assert records.find(blocked.folder) is None
+    survivors += [Sum("follows", 6, (TrialSum("is preempted often", 12),))]
+    never = Sum("follows", 1, (failing := TrialSum("divides by zero", 0),))
+    records, failures = schedule([blocked, never, *survivors], tmp_path)
+    assert failures == dict.fromkeys([broken.key, failing.key], "ZeroDivisionError: integer division or modulo by zero")
+    assert [records[each.folder].facts["sum"] for each in survivors] == [4, 3, 3]
+    assert records.find(blocked.folder) is records.find(never.folder) is None
 
 
 class Endless(Sum):
@@ -134,7 +140,7 @@ def test_an_interrupted_run_leaves_nothing_on_a_ray_that_stays(dashboard, tmp_pa
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Scheduler([Endless("endless", 1)], Records(open_store(tmp_path)), cluster).run(tick)
+        Scheduler(Records(open_store(tmp_path)), cluster, Provisions()).run([Endless("endless", 1)], tick)
     cluster.close()
     assert ray.get(ray.remote(num_cpus=2)(lambda: "all free").remote(), timeout=60) == "all free"
     assert {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"}

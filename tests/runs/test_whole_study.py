@@ -20,7 +20,7 @@ from PIL import Image
 from infra import shards
 from orchestrator import api
 from orchestrator.datasets import pictures
-from tests.helpers import POLYPLAB, frame, generating, planned, polyplab, save, write_study
+from tests.helpers import POLYPLAB, frame, generating, own_models, planned, polyplab, save, write_study
 from tests.runs.conftest import alive
 from trainables.errors import UserError
 from trainables.examples import Examples
@@ -76,8 +76,8 @@ def test_the_report_keeps_text_as_text_and_reconstructions_out(outputs):
     assert "&lt;script&gt;drawn" in report
     assert "<script>" not in report and "<b>" not in report
     assert not re.search(r'(src|href)="(?!data:)', report)
-    shared, private = (set(re.findall(r'data:image/png[^"]+', page)) for page in (report, cases))
-    assert (len(shared), len(private - shared)) == (1, 2)  # prior; the real images and `encoded`
+    assert re.findall('alt="Samples of (.*?)"', report) == ["prior"]
+    assert re.findall('alt="Samples of (.*?)"', cases) == ["prior", "encoded"]
 
 
 def test_mlflow_has_flat_parameters_curves_and_scores(folder, outputs):
@@ -90,7 +90,7 @@ def test_mlflow_has_flat_parameters_curves_and_scores(folder, outputs):
     assert len(client.get_metric_history(runs["gan"].info.run_id, "reconstruction")) == 60
     assert runs["mixed summary"].data.params["verdict/drawn/vs real"] in ("helps", "hurts", "undecided")
     artifacts = [each.path for run in runs.values() for each in client.list_artifacts(run.info.run_id)]
-    assert sorted(name.rpartition(".")[2] for name in artifacts) == ["csv", "csv", "html", "png"]
+    assert sorted(name.rpartition(".")[2] for name in artifacts) == ["csv", "csv", "csv", "html", "png"]
 
 
 def test_running_again_starts_no_ray_and_changes_nothing(folder, outputs, monkeypatch):
@@ -175,10 +175,20 @@ def test_a_mistake_ends_the_command_before_any_training(drawn, tmp_path, overrid
     assert not list(tmp_path.rglob("progress.json"))
 
 
-def test_a_failed_trial_is_listed_and_stops_no_other(drawn, tmp_path):
-    study = write_study(
-        tmp_path, datasets={"a": {"source": drawn}}, seeds=1, arms={"real": {}, "wild": {"learning_rate": 1e30}}
-    )
-    assert "trial wild seed 0: ModelError: Training diverged" in polyplab("run", study, status=1, cwd=tmp_path).stdout
-    assert set(pd.read_csv(tmp_path / "polyplab-store/studies/test/results.csv")["arm"]) == {"real"}
-    assert "Training diverged" in (tmp_path / "polyplab-store/studies/test/report.html").read_text()
+def test_own_model_with_a_search_whose_failed_candidate_is_remembered_and_a_failed_trial_that_stops_no_other(
+    drawn, tmp_path
+):
+    own_models(tmp_path / "study")
+    arms = {"real": {"learning_rate": {"search": [0.01, 1e30]}}, "wild": {"learning_rate": 1e31}}
+    sections = {"datasets": {"a": {"source": drawn}}, "task": {"model": "mine:Shallow", "preset": None}, "arms": arms}
+    study = write_study(tmp_path / "study", **sections, seeds=1, search={"candidates": 4, "round": 4})
+    printed = polyplab("run", study, status=1, cwd=tmp_path).stdout
+    assert re.findall(r"^failed +(.*?): ModelError: Training diverged", printed, re.MULTILINE) == ["trial wild seed 0"]
+    outputs = tmp_path / "polyplab-store/studies/test"
+    assert set(pd.read_csv(outputs / "results.csv")["arm"]) == {"real"}
+    assert "Training diverged" in (outputs / "report.html").read_text()
+    outcomes = pd.read_csv(outputs / "search.csv").dropna(subset="outcome").set_index("outcome")["values"].to_dict()
+    assert outcomes == {"winner": "arms.real.learning_rate=0.01", "failed": "arms.real.learning_rate=1e+30"}
+    client = MlflowClient(f"sqlite:///{tmp_path}/polyplab-store/mlflow/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("test").experiment_id], "params.kind = 'candidate'")
+    assert sorted(run.info.status for run in runs) == ["FAILED", "FINISHED"]

@@ -8,7 +8,9 @@ import pytest
 
 from search_spaces.datasets import Dataset, Split, View
 from search_spaces.loading import load_study
-from search_spaces.schema import Annotating, Keep, Mixture, Outline
+from search_spaces.quality import Keep, Quality
+from search_spaces.schema import Annotating, Mixture, Outline, Published
+from search_spaces.searches import Budget, Range
 from tests.helpers import save
 from trainables import registry
 from trainables.generators.fcvgan.settings import FcvganSampling, LossWeights
@@ -29,6 +31,10 @@ MODELS = map(resolve_name, (registry.GENERATORS | registry.TASKS).values())
         Mixture,
         Annotating,
         Keep,
+        Quality,
+        Published,
+        Budget,
+        Range,
         FcvganSampling,
         StyleganSampling,
         PsdmSampling,

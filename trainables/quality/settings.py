@@ -14,7 +14,7 @@ class Lens(Settings):
     features: str
     image_size: int
     lpips: bool
-    cpus: int
+    cpus: int | None
     gpus: float | None
 
     def preflight(self) -> None:
@@ -26,3 +26,6 @@ class Lens(Settings):
         Features(self.features, "quality.features", torch.device("cpu"))
         if self.lpips:
             Lpips(torch.device("cpu"))
+
+    def prefetch(self) -> None:
+        self.preflight()

@@ -199,6 +199,15 @@ class Psdm(Generator):
         cpu = torch.device("cpu")
         Denoiser(self, Autoencoder(self.base, self.vae, cpu).latent_shape(self.image_size), cpu)
 
+    def prefetch(self) -> None:
+        import torch
+
+        from trainables.generators.psdm.captions import Reader
+
+        self.preflight()
+        if not is_none(self.language_model):
+            Reader(self.language_model, torch.device("cpu"))
+
     def learner(self, train: Examples, validation: Examples, run: Run, prepared: Mapping[str, bytes]) -> Learner:
         from trainables.generators.psdm.training import PsdmLearner
 

@@ -80,7 +80,7 @@ class YoloBatches(Dataset[dict[str, Any]]):
     def starting_at(self, step: int, device: torch.device) -> Iterator[dict[str, Any]]:
         """On a GPU, the trial's spare cores build batches ahead. On a CPU they are busy with the network."""
         on_gpu = device.type == "cuda"
-        workers, steps = (self._settings.cpus - 1) * on_gpu, range(step, self._settings.steps)
+        workers, steps = (torch.get_num_threads() - 1) * on_gpu, range(step, self._settings.steps)
         return iter(
             DataLoader(self, None, sampler=steps, num_workers=workers, pin_memory=on_gpu, generator=torch.Generator())
         )

@@ -63,8 +63,6 @@ class Yolo(Detection):
 
         if not (self.loan and self.loan.is_file):
             networks.starting_network(self, None)
-            if self.pretrained:
-                networks.downloaded(self.network)
 
     def borrow(self, file: Path | None) -> bytes:
         from trainables.tasks.detection import networks
