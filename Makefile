@@ -38,16 +38,9 @@ lint: install
 	$(BIN)/lint-imports
 
 # DATA names a folder of images/ and masks/. Without it, the benchmarks draw their own.
-bench: install
-	$(BIN)/python -m benchmarks.spade $(DATA)
-	$(BIN)/python -m benchmarks.stylegan $(DATA)
-	$(BIN)/python -m benchmarks.psdm
-	$(BIN)/python -m benchmarks.importing $(DATA)
-	$(BIN)/python -m benchmarks.copies
-	$(BIN)/python -m benchmarks.commands
+bench: bench-gpu
+	$(foreach each,importing exporting copies commands study growth,$(BIN)/python -m benchmarks.$(each) $(DATA) &&) true
 
+# These need neither Ray nor MLflow, and take their sizes from the device.
 bench-gpu: install
-	$(BIN)/python -m benchmarks.spade $(DATA)
-	$(BIN)/python -m benchmarks.stylegan $(DATA)
-	$(BIN)/python -m benchmarks.psdm
-	$(BIN)/python -m benchmarks.training $(DATA)
+	$(foreach each,spade stylegan psdm trials metrics,$(BIN)/python -m benchmarks.$(each) $(DATA) &&) true

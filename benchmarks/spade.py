@@ -1,39 +1,55 @@
-"""The paper-size FCVGAN generator, with distinct patches against plain SPADE. Same weights, layout and precision."""
+"""FCVGAN's whole step, and sampling, against plain SPADE. Same networks, losses, memory layout and precision.
 
-from collections.abc import Callable
+Both go without the perceptual loss, which costs them the same.
+"""
+
 from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from benchmarks.data import examples
-from benchmarks.plain_spade import plain_generator
+from benchmarks.plain_spade import PlainFcvgan
 from benchmarks.timing import race
 from trainables.batches import as_batch
-from trainables.devices import best_device, device_name, mixed_precision, place
-from trainables.generators.fcvgan.networks import SpadeGenerator
+from trainables.devices import best_device, device_name, mixed_precision
 from trainables.generators.fcvgan.settings import Fcvgan
+from trainables.generators.fcvgan.training import FcvganLearner
+from trainables.run import LocalRun
+
+ON_A_CPU: dict[str, Any] = {"tiny": {"preset": "tiny"}, "the paper's size": {"batch": 2}}
+ON_A_GPU: dict[str, Any] = {"the paper's size": {}}
+
+
+def compare(title: str, settings: Fcvgan, device: torch.device) -> None:
+    data = examples(settings.batch, settings.image_size)
+    (images, masks), rounds = as_batch(data, device), 20 if device.type == "cuda" else 3 if settings.preset else 2
+    ours, plain = FcvganLearner(settings, data, data, LocalRun(device)), PlainFcvgan(settings, device)
+    title = f"{title}, batch {settings.batch}, {device_name(device)}"
+    steps: dict[str, Any] = {
+        "polyplab": lambda: ours.step(0)["reconstruction"].item(),
+        "plain SPADE": partial(plain.step, images * 2 - 1, masks),
+    }
+    race(f"FCVGAN step, {title}", steps, rounds, trains=True)
+
+    generator: Any = ours.product.generator
+
+    @torch.no_grad()
+    def paint() -> None:
+        with mixed_precision(device):
+            generator.eval()(torch.randn(len(masks), settings.latent_size, device=device), masks).sum().item()
+
+    race(
+        f"FCVGAN sampling, {title}",
+        {"polyplab": paint, "plain SPADE": lambda: plain.paint(masks).sum().item()},
+        rounds,
+        0,
+    )
 
 
 def main() -> None:
-    device, settings = best_device(), Fcvgan(model="fcvgan")
-    batch, rounds = (16, 20) if device.type == "cuda" else (4, 3)
-    generator = place(SpadeGenerator(settings), device)
-    masks = as_batch(examples(batch, settings.image_size), device).masks
-    z = torch.randn(batch, settings.latent_size, device=device)
-
-    def one_pass(forward: Callable[[Tensor, Tensor], Tensor], backward: bool) -> None:
-        generator.zero_grad()
-        with torch.set_grad_enabled(backward), mixed_precision(device):
-            loss = forward(z, masks).float().square().mean()
-        if backward:
-            loss.backward()
-        loss.item()  # waits for a GPU
-
-    forms = {"distinct patches": partial(generator), "plain SPADE": partial(plain_generator, generator)}
-    for backward, title in ((True, "forward and backward"), (False, "forward")):
-        entrants = {name: partial(one_pass, forward, backward) for name, forward in forms.items()}
-        race(f"FCVGAN generator, {title}, batch {batch}, {device_name(device)}", entrants, rounds, 1 + rounds // 10)
+    for title, size in (ON_A_GPU if best_device().type == "cuda" else ON_A_CPU).items():
+        compare(title, Fcvgan(model="fcvgan", perceptual="none", **size), best_device())
 
 
 if __name__ == "__main__":

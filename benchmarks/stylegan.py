@@ -59,7 +59,12 @@ def main() -> None:
         learners = {"polyplab": built(settings, device, False), "grouped": built(settings, device, True)}
         for work in (cycle, sample):
             entrants = {name: partial(work, learner) for name, learner in learners.items()}
-            race(f"StyleGAN2 {work.__name__}, {title}, batch {settings.batch}, {device_name(device)}", entrants, ROUNDS)
+            race(
+                f"StyleGAN2 {work.__name__}, {title}, batch {settings.batch}, {device_name(device)}",
+                entrants,
+                ROUNDS,
+                trains=work is cycle,
+            )
 
 
 if __name__ == "__main__":

@@ -1,20 +1,96 @@
 """Timing alternatives side by side."""
 
+import ctypes
 import statistics
+import sys
+import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+
+import psutil
+
+MATRIX_SIDE = {"cpu": 1024, "cuda": 8192}
 
 
-def race(title: str, entrants: Mapping[str, Callable[[], object]], rounds: int, warm_up: int = 1) -> None:
-    """Interleaved, so that a drifting machine affects all alike. Ratios are against the last entrant."""
-    times: dict[str, list[float]] = {name: [] for name in entrants}
-    for _ in range(warm_up + rounds):
+@contextmanager
+def _peak(peaks: list[int]) -> Iterator[None]:
+    """How far the machine's free memory falls, which covers child processes too. On a GPU, torch's own peak."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.reset_peak_memory_stats()
+        yield
+        peaks.append(torch.cuda.max_memory_allocated())
+        return
+    with suppress(OSError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)  # or one entrant would live on what the other freed
+    free, is_over = [psutil.virtual_memory().available], threading.Event()
+
+    def watch() -> None:
+        while not is_over.wait(0.05):
+            free.append(psutil.virtual_memory().available)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield
+    is_over.set()
+    peaks.append(free[0] - min(free))
+
+
+def race(
+    title: str, entrants: Mapping[str, Callable[[], object]], rounds: int, warm_up: int = 1, trains: bool = False
+) -> dict[str, float]:
+    """Interleaved, so that a drifting machine affects all alike. Ratios are against the last entrant.
+
+    An entrant may return a text on its result. For one that `trains`, the warm-up counts its arithmetic.
+    """
+    times, peaks = ({name: list[int | float]() for name in entrants} for _ in range(2))
+    notes, operations = dict[str, object](), dict[str, int]()
+    for turn in range(warm_up + rounds):
         for name, work in entrants.items():
-            started = time.perf_counter()
-            work()
-            times[name].append(time.perf_counter() - started)
+            if trains and not turn:
+                operations[name] = _operations(work)
+                continue
+            with _peak(found := list[int]()):
+                started, notes[name] = time.perf_counter(), work()
+                taken = time.perf_counter() - started
+            if turn >= warm_up:
+                times[name].append(taken)
+                peaks[name] += found
+    middles = {name: statistics.median(taken) for name, taken in times.items()}
     print(title)
-    baseline = statistics.median(list(times.values())[-1][warm_up:])
-    for name, taken in times.items():
-        middle, least, most = (measure(taken[warm_up:]) for measure in (statistics.median, min, max))
-        print(f"  {name:<16}{middle:9.4f} s  ({least:.4f} to {most:.4f})  {baseline / middle:5.2f}×", flush=True)
+    for name, middle in middles.items():
+        line = f"  {name:<18}{middle:8.3f} s  ({min(times[name]):.3f} to {max(times[name]):.3f})"
+        line += f"  {[*middles.values()][-1] / middle:5.2f}×  {max(peaks[name]) / 1e6:6.0f} MB"
+        line += f"  {operations[name] / middle / _matrix_rate():4.0%} of the matrix rate" if trains else ""
+        print(line, notes[name] if isinstance(notes[name], str) else "", flush=True)
+    return middles
+
+
+def _operations(work: Callable[[], object]) -> int:
+    from torch.utils.flop_counter import FlopCounterMode
+
+    with FlopCounterMode(display=False) as counter:
+        work()
+    return counter.get_total_flops()
+
+
+def _matrix_rate() -> float:
+    import torch
+
+    return _measured_rate(torch.get_num_threads())
+
+
+@cache
+def _measured_rate(threads: int) -> float:
+    """Operations a second in a large product, at the precision that training uses."""
+    import torch
+
+    from trainables.devices import best_device, has_fast_bfloat16
+
+    side, taken = MATRIX_SIDE[(device := best_device()).type], []
+    matrix = torch.randn(side, side, device=device, dtype=torch.bfloat16 if has_fast_bfloat16(device) else None)
+    for _ in range(8):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        taken.append(time.perf_counter() - started)
+    return 2 * side**3 / min(taken)

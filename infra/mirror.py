@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Run, RunTag
 
 SLOT, VERSION, CURRENT = "polyplab.slot", "polyplab.version", "current"
-SAMPLES = "samples"
+SAMPLES, REPORT = "samples", "report"
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # the next sync is the retry
@@ -62,8 +62,9 @@ def sync_all(store: Store) -> dict[str, str]:
     pages = {}
     for study in (path.split("/")[1] for path in store.list("studies") if path.split("/")[2:] == ["mlflow.json"]):
         entries = [Entry(**entry) for entry in store.read_json(f"studies/{study}/mlflow.json")]
+        is_complete = any(entry.slot == REPORT for entry in entries)
         with explained():
-            pages[study] = f"/#/experiments/{Mirror(store, study).sync(entries)}/runs"
+            pages[study] = f"/#/experiments/{Mirror(store, study).sync(entries, is_complete)}/runs"
     return pages
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ class S3Store(Store):
     def delete(self, path: str) -> None:
         self._tried(lambda: self._client.delete_object(**self._at(path)))
 
-    def tidy(self) -> None:
+    def tidy(self, folders: Iterable[str]) -> None:
         """S3 has no folders."""
 
     def _at(self, path: str) -> dict[str, str]:

@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -48,8 +48,8 @@ class Store(ABC):
     def delete(self, path: str) -> None: ...
 
     @abstractmethod
-    def tidy(self) -> None:
-        """Remove the empty folders of stages."""
+    def tidy(self, folders: Iterable[str]) -> None:
+        """Remove these, or what is below them, where no file is left."""
 
     def list(self, folder: str) -> list[str]:
         return sorted(path for path in self.files(folder) if not path.endswith(".draft"))
@@ -98,15 +98,15 @@ class DiskStore(Store):
 
     def files(self, folder: str) -> dict[str, File]:
         found = {}
-        for parent, _, names in os.walk(self.local_folder / folder):
+        for parent, _, names in os.walk(self.local_folder / folder, onerror=_unless_absent, followlinks=True):
             for file in (Path(parent, name) for name in names):
                 with suppress(FileNotFoundError):  # a draft that has just taken its name
                     found[file.relative_to(self.local_folder).as_posix()] = File((s := file.stat()).st_size, s.st_mtime)
         return found
 
-    def tidy(self) -> None:
-        for stage in self.local_folder.glob("*/" + "[0-9a-f]" * 32):
-            for folder, _, _ in os.walk(stage, topdown=False):
+    def tidy(self, folders: Iterable[str]) -> None:
+        for top in folders:
+            for folder, _, _ in os.walk(self.local_folder / top, topdown=False):
                 with suppress(OSError):  # it is not empty
                     Path(folder).rmdir()
 
@@ -133,6 +133,12 @@ class DiskStore(Store):
                 draft.unlink()
 
 
+def _unless_absent(error: OSError) -> None:
+    """A folder that cannot be read must not pass for an empty one."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error
+
+
 @cache
 def _connect(uri: str) -> Store:
     if uri.startswith("s3://"):
@@ -157,13 +163,15 @@ def cannot_see(uri: str, path: str) -> str | None:
     return f"does not share the store {uri}. Give --store an s3:// address, or a folder that all nodes have mounted."
 
 
-def open_store(location: str | Path | None = None) -> Store:
-    """The store at a folder or s3:// address, made if it is new."""
+def open_store(location: str | Path | None = None, may_be_new: bool = True) -> Store:
+    """The store at a folder or s3:// address."""
     uri = str(location or os.environ.get("POLYPLAB_STORE") or DEFAULT)
     if "://" in uri and not uri.startswith("s3://"):
         raise SetupError(f"A store is a folder or an s3:// address, and '{uri}' is neither.")
     store = _connect(uri.rstrip("/") if "://" in uri else str(Path(uri).expanduser().resolve()))
     marker = store.read_json("store.json")
+    if marker is None and not may_be_new:
+        raise SetupError(f"There is no store at {store.uri}. Name one with --store.")
     if marker is None:
         if isinstance(store, DiskStore) and not any(store.local_folder.glob("[!.]*")):
             # It holds patients' images, so git and Ray's upload of a working directory must skip it.

@@ -27,6 +27,7 @@ from orchestrator.planning.planner import Planner
 from orchestrator.report.outputs import write_design, write_outputs
 from orchestrator.review import making, scoring
 from orchestrator.stages.job import carry_out_here
+from orchestrator.stages.stage import walk
 from orchestrator.status import StageStatus, failures, statuses
 from orchestrator.watching import Watcher
 from search_spaces.datasets import Source
@@ -99,10 +100,11 @@ def run(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
 def prefetch(plan: Plan) -> Plan:
     """Put every pretrained model that the study needs into the store. Its runs then download nothing."""
     provisions.install(replace(plan.provisions, downloads=None), plan.store)
-    for borrowed in (stage for stage in plan.missing() if stage.kind == "borrowed"):
+    stages = list(walk([*plan.targets, *plan.extremes], plan.records))
+    for borrowed in (stage for stage in stages if stage.kind == "borrowed"):
         carry_out_here(borrowed, plan.records, Path())
     plan.importer.store_folders()
-    borrowers = filter(None, dict.fromkeys(stage.borrower for stage in plan.stages()))
+    borrowers = filter(None, dict.fromkeys(stage.borrower for stage in stages))
     key = provisions.prefetch(plan.records, plan.provisions.downloads, borrowers)
     plan.store.write_json(f"{plan.folder}/{provisions.PREFETCHED}", key)
     return plan.again()
@@ -110,7 +112,7 @@ def prefetch(plan: Plan) -> Plan:
 
 def gc(store: Location = None, delete: bool = False) -> collecting.Garbage:
     """What no study refers to. It is removed only with `delete`, and only if no study is running."""
-    return collecting.collect(open_store(store), delete)
+    return collecting.collect(open_store(store, may_be_new=False), delete)
 
 
 def report(plan: Plan, watcher: Watcher = QUIET) -> Outputs:

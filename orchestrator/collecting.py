@@ -14,8 +14,16 @@ from infra.store import File, Store
 from orchestrator import references
 from trainables.errors import UserError
 
-STAGE = re.compile(r"[a-z]+/[0-9a-f]{32}(?=/)")
 MADE_BY_PLANNING = ("dataset", "copies", "part", "borrowed", "pretrained")
+KINDS = (
+    *(*MADE_BY_PLANNING, "prepared", "generator", "block", "annotate", "filtered", "selection", "trial", "scores"),
+    *("features", "likeness", "agreement", "quality", "gallery", "candidate"),
+)
+# Exactly what polyplab writes, since a store's folder may hold other things too.
+STAGE = re.compile(
+    rf"({'|'.join(KINDS)})/[0-9a-f]{{32}}"
+    r"(?=/(manifest\.json$|progress\.json$|checkpoint$|pictures/|[0-9a-f]{12}/|\.[0-9a-f]{32}\.draft$))"
+)
 GRACE_SECONDS = 24 * 3600
 """Planning lists what it needs only when it ends, so what it makes is kept for this long."""
 
@@ -40,7 +48,7 @@ def collect(store: Store, delete: bool) -> Garbage:
         garbage = _find(store)
         for path in () if garbage.running else garbage.files:
             store.delete(path)
-        store.tidy()
+        store.tidy(garbage.stages)
     return garbage
 
 
@@ -79,7 +87,7 @@ def _find(store: Store) -> Garbage:
 def _referred_to(store: Store, paths: Iterable[str]) -> set[str]:
     folders = set[str]()
     for path in paths:
-        if path.startswith("reviews/"):
+        if re.fullmatch(r"reviews/r[0-9a-f]+\.json", path):
             folders |= set(store.read_json(path)["needs"])
         elif study := re.fullmatch(r"studies/([^/]+)/study\.yaml", path):
             if (needs := references.read(store, study[1])) is None:

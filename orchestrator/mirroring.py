@@ -11,7 +11,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from infra.errors import SetupError
-from infra.mirror import Entry, Mirror, explained, remember
+from infra.mirror import REPORT, Entry, Mirror, explained, remember
 from infra.records import Progress
 from orchestrator.analysis.outcome import Outputs
 from orchestrator.plan import Cell, Plan
@@ -139,7 +139,7 @@ class _Entries:
                     "arm": search.arm,
                     "round": str(each.round),
                 }
-                about |= _flat({"search": each.values})
+                about |= _flat({"search": each.shown})
                 if "failure" in facts:
                     yield Entry(each.scores.trial.key, each.name, "FAILED", about)
                 else:
@@ -165,7 +165,7 @@ class _Entries:
             name = f"{setting} {arm} summary".strip()
             yield Entry(f"summary {setting} {arm}", name, "FINISHED", parameters, metrics)
         if self._outputs.shareable:
-            yield Entry("report", "report", "FINISHED", {"kind": "report"}, artifacts=self._outputs.shareable)
+            yield Entry(REPORT, "report", "FINISHED", {"kind": "report"}, artifacts=self._outputs.shareable)
 
 
 class LiveMirror:
@@ -187,8 +187,8 @@ class LiveMirror:
     def abandon(self) -> None:
         """Leave no run open."""
         self._thread.shutdown()
-        if running := [replace(entry, status="KILLED") for entry in self._shown if entry.status == "RUNNING"]:
-            self._sync(running, False)
+        if any(entry.status == "RUNNING" for entry in self._shown):
+            self._sync([replace(e, status="KILLED") if e.status == "RUNNING" else e for e in self._shown], False)
 
     def finish(self, plan: Plan, outputs: Outputs) -> str | None:
         """Returns a warning if MLflow could not be reached."""

@@ -88,8 +88,10 @@ class Search:
     arm: str
     fold: int
     candidates: list[Candidate]
+    is_open: bool
+    """Whether it has rounds to run."""
     winner: Candidate | None
-    """None while there are rounds to run."""
+    """None also if every candidate failed."""
 
 
 @dataclass
@@ -102,6 +104,8 @@ class Plan:
     last_collection: str | None
     provisions: Provisions = field(default_factory=Provisions)
     searches: list[Search] = field(default_factory=list)
+    extremes: list[Stage] = field(default_factory=list)
+    """Stages at the ends of all searched ranges. They are checked and prefetched for, and not run."""
     cells: list[Cell] = field(default_factory=list)
     streams: dict[str, Stream] = field(default_factory=dict)
     """Every generated set, by key, whether or not an arm adds it."""

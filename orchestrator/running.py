@@ -40,13 +40,13 @@ def run_missing(plan: Plan, watcher: Watcher, mirror: LiveMirror, lease: str) ->
         cluster = Cluster()
         scheduler = Scheduler(plan.records, cluster, plan.provisions)
         try:
-            cluster.ask_other_nodes(partial(cannot_see, plan.store.uri, lease))
             while True:
                 for stage in {stage.resources: stage for stage in reversed(missing)}.values():
                     cluster.check(f"The {stage.kind} {stage.name}", stage.resources)
+                cluster.ask_other_nodes(partial(cannot_see, plan.store.uri, lease))
                 scheduler.run(missing, _Ticker(plan, missing, scheduler, watcher, mirror))
                 record_failures(plan.candidates, plan.records, scheduler.failures)
-                if not any(not each.winner and all(map(plan.is_done, each.candidates)) for each in plan.searches):
+                if not any(each.is_open and all(map(plan.is_done, each.candidates)) for each in plan.searches):
                     return plan
                 references.write(plan := plan.again())
                 missing = plan.missing()

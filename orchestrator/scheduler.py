@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from infra.cluster.client import Cluster
 
 TICK_SECONDS, STOPPING_SECONDS = 1.0, 120
+NFS_SECONDS = 90
+"""For so long, a client of NFS may remember that a file was not there."""
 UNSEEN = "it finished, but not in this store. Every node must see the same one: use S3 or a shared folder."
 
 
@@ -38,6 +40,8 @@ class Scheduler:
         self.failures: dict[str, str] = {}
         """The reason, by key."""
         self._errors: dict[str, str] = {}
+        self._unseen: dict[str, float] = {}
+        """For stages that ended well and are not in the store, until when to look."""
         self._saved: dict[str, int] = {}
         """The step of a stage's checkpoint when Ray last gave it up."""
 
@@ -55,7 +59,7 @@ class Scheduler:
                 due = time.monotonic() + TICK_SECONDS
             if is_over:
                 return
-            for event in self._cluster.events(TICK_SECONDS):
+            for event in [*self._cluster.events(TICK_SECONDS), *(Event(key, "over") for key in self._unseen)]:
                 self._hear(event)
 
     def stop(self) -> None:
@@ -83,6 +87,7 @@ class Scheduler:
 
     def _finished(self, stage: Stage) -> None:
         self._lacks.pop(stage.key)
+        self._unseen.pop(stage.key, 0)
         for key, dependent in self._dependents.pop(stage.key, {}).items():
             if key in self._lacks:
                 self._lacks[key].discard(stage.key)
@@ -139,8 +144,14 @@ class Scheduler:
             self._finished(stage)
         elif event.kind != "over":
             self.running[stage.key] = stage
-        elif not self._lacks[stage.key]:  # else it was to follow a trial that has failed
-            self._given_up(stage, self._errors.pop(stage.key, "") or event.error or UNSEEN)
+        elif self._lacks[stage.key]:
+            return  # it was to follow a trial that has failed
+        elif reason := self._errors.pop(stage.key, "") or event.error:
+            self._given_up(stage, reason)
+        elif time.monotonic() < self._unseen.setdefault(stage.key, time.monotonic() + NFS_SECONDS):
+            self.running[stage.key] = stage
+        else:
+            self.failures[stage.key] = UNSEEN
 
     def _given_up(self, stage: Stage, reason: str) -> None:
         """Ray counts every lost node as a failure. A training that gets further each time may go on trying."""

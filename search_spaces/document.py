@@ -40,6 +40,7 @@ class Document:
         self.tree = self._plain(_parse(text, name), (), None)
         if not isinstance(self.tree, dict):
             raise UserError(f"{name} holds no study. `polyplab init` writes an example.")
+        self.written = repr(self.tree)
         for override in overrides:
             self._override(override)
 

@@ -1,6 +1,5 @@
 """From a study file to a `Study`."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ MAX_TRIALS = 100_000
 
 
 def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
-    document = Document(text := read_text(path), str(path), overrides)
+    document = Document(read_text(path), str(path), overrides)
     with document.checking():
         outline = Outline.model_validate({"name": path.stem} | document.tree)
     if outline.task is None and (outline.arms or not outline.synthetic):
@@ -36,7 +35,7 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
     resolved.setdefault("quality", False)
     if len(settings) == 1 and not settings[0].spaces:
         _write_out_defaults(resolved, settings[0])
-    written = hashlib.sha256(text.encode()).hexdigest()[:16], tuple(overrides), grids.without_credentials(resolved)
+    written = path.name, document.written, tuple(overrides), grids.without_credentials(resolved)
     return Study(
         outline.name, outline.note, document.folder, seeds, folds, settings, outline.search, outline.published, *written
     )

@@ -126,7 +126,8 @@ class Models:
             task, given.is_about_annotating, f"{task.model} {origin}" if task else "", given.keep, given.no_polyp
         )
 
-    def judging(self, task: Task | None, generators: Sequence[Model]) -> Judging:
+    def judging(self, generators: Sequence[Model]) -> Judging:
+        task = None if self._outline.task is None else self.task({}, ("task",))
         with self._document.checking("quality"):
             given = Quality.model_validate(self._outline.quality or {})
         reference = given.reference or self.train_on
@@ -148,7 +149,7 @@ class Models:
             entry = {"model": default, "train_on": None} | size | ({} if own is True else own)
             if (model := self._model(entry, registry.TASKS, ("quality", key), needs_data=False)).needs not in needs:
                 self._document.fail(("quality", key, "model"), f"{model.model} cannot serve as one. Try {default}.")
-            return model
+            return model.changed(steps=min(model.steps, task.steps)) if task and own is True else model
 
         checkers = checker("segmenter", "unetpp", ("mask", "boxes")), checker("classifier", "classifier", ("label",))
         return Judging(self._outline.quality is not None, lens, given.samples, reference, *checkers)

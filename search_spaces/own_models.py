@@ -1,11 +1,14 @@
 """Finding a model by its name: a built-in one, or the user's own as `package.module:Name`."""
 
+import ast
 import importlib
 import inspect
 import sys
-from modulefinder import ModuleFinder
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from trainables import registry
 from trainables.generators.settings import Generator
@@ -13,6 +16,10 @@ from trainables.tasks.segmentation.settings import Segmenter
 from trainables.tasks.settings import Classification, Detection
 
 POLYPLAB = ("trainables", "search_spaces", "orchestrator", "infra")
+
+Sources = dict[str, bytes]
+"""Python files, by their paths."""
+_imported: dict[str, tuple[Path, Sources]] = {}
 
 
 def spelling(name: object) -> str | None:
@@ -26,10 +33,8 @@ def find(name: str | None, models: dict[str, str], folder: Path) -> Any:
     module, _, attribute = name.partition(":")
     if module == "__main__":
         raise ValueError("workers cannot import a script's or a notebook's own class. Move it to a module.")
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
     try:
-        kind = getattr(importlib.import_module(module), attribute)
+        kind = getattr(_fresh(module, folder), attribute)
     except Exception as error:  # the user's code may raise anything
         raise ValueError(
             f"cannot import {name} ({type(error).__name__}: {error}). "
@@ -43,17 +48,44 @@ def find(name: str | None, models: dict[str, str], folder: Path) -> Any:
     return kind
 
 
-def source_files(name: str) -> tuple[Path, dict[str, bytes]]:
-    """Its module and all that this imports from the same place, also inside functions, by their paths below it."""
-    module = name.partition(":")[0]
-    file = Path(str(sys.modules[module].__file__)).resolve()
-    root = file.parents[module.count(".") + (file.name == "__init__.py")]
-    # Among installed packages the search would go through torch, so only the model's own is looked at.
-    others = {each.name.partition(".")[0] for each in root.iterdir()} - {module.partition(".")[0]}
-    is_installed = any(root.glob("*.dist-info"))
-    finder = ModuleFinder([str(root)], excludes=[*(others if is_installed else ()), *POLYPLAB])
-    finder.import_hook(module)
-    files = {file, *(Path(each.__file__) for each in finder.modules.values() if each.__file__)}  # type: ignore[attr-defined]
-    return root, {
-        each.relative_to(root).as_posix(): each.read_bytes() for each in sorted(files) if each.suffix == ".py"
-    }
+def _fresh(module: str, folder: Path) -> Any:
+    """In a notebook, the code may have been edited since, or another study's may have had this name."""
+    if (files := beside(module, folder)) and _imported.get(module) != (folder, files):
+        packages = {Path(path).parts[0].removesuffix(".py") for path in files}
+        for loaded in [each for each in sys.modules if each.partition(".")[0] in packages]:
+            del sys.modules[loaded]
+        _imported[module], sys.path[:0] = (folder, files), [str(folder)]
+        importlib.invalidate_caches()
+    with patch.object(sys, "dont_write_bytecode", True):  # a cached one would miss an edit within the second
+        return importlib.import_module(module)
+
+
+def beside(module: str, folder: Path, within: str = "") -> Sources:
+    """The module, if it lies in the folder, and all there that it imports, also inside functions."""
+    files, pending = Sources(), [module]
+    while pending:
+        parts = pending.pop().split(".")
+        stems = ["/".join(parts[:end]) for end in range(1, len(parts) + 1)] if within in ("", parts[0]) else []
+        for path in (f"{stem}{ending}" for stem in stems for ending in (".py", "/__init__.py")):
+            if parts[0] not in POLYPLAB and path not in files and (folder / path).is_file():
+                files[path] = (folder / path).read_bytes()
+                pending += _imports(files[path], Path(path).parent.parts)
+    return dict(sorted(files.items()))
+
+
+def installed(module: str) -> Sources:
+    """The same within an installed package."""
+    file = Path(str(sys.modules[module].__file__))
+    return beside(module, file.parents[module.count(".") + (file.stem == "__init__")], module.partition(".")[0])
+
+
+@lru_cache
+def _imports(source: bytes, package: tuple[str, ...]) -> list[str]:
+    def names(node: ast.AST) -> Iterator[str]:
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = [*(package[: len(package) + 1 - node.level] if node.level else ()), *filter(None, [node.module])]
+            yield from (".".join([*base, each.name]) for each in node.names)
+
+    return [name for node in ast.walk(ast.parse(source)) for name in names(node)]

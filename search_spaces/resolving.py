@@ -12,7 +12,7 @@ from trainables.generators.settings import MaskSampling
 
 
 class Resolver:
-    def __init__(self, outline: Outline, document: Document) -> None:
+    def __init__(self, outline: Outline, unsearched: Outline, document: Document) -> None:
         self._outline, self._document = outline, document
         self._datasets = datasets = dict[str, Dataset | View]()
         for dataset, entry in outline.datasets.items():
@@ -21,7 +21,7 @@ class Resolver:
             self._document.fail(("synthetic", clash), "a data set has this name too. Rename one of them.")
         trainable = [n for n, each in datasets.items() if not each.is_test_only]
         train_on = (outline.task or {}).get("train_on") or (trainable[0] if len(trainable) == 1 else None)
-        self._models = Models(outline, self._document, train_on)
+        self._models, self._helpers = (Models(each, document, train_on) for each in (outline, unsearched))
 
     def setting(self, name: str) -> Setting:
         outline = self._outline
@@ -44,7 +44,7 @@ class Resolver:
                 problem = f"it tells other classes apart than {reference.name}, so their scores cannot be compared."
                 self._document.fail(("arms", arm.family), f"{problem} Put `classes` on the task.")
         generators = [each.generator.model for each in sets if isinstance(each, GeneratedSet)]
-        return Setting(name, self._datasets, sets, arms, pairs, self._models.judging(task, generators))
+        return Setting(name, self._datasets, sets, arms, pairs, self._helpers.judging(generators))
 
     def _dataset(self, name: str, entry: Entry, earlier: Collection[str]) -> Dataset | View:
         with self._document.checking("datasets", name):
@@ -71,7 +71,7 @@ class Resolver:
             if annotating and not self._outline.datasets.keys() & set(mixture.add):
                 problem = "on an arm, this is for an added data set. For a synthetic set, move it to that set."
                 self._document.fail((*place, min(annotating)), problem)
-            annotator = self._models.annotator(annotating, place)
+            annotator = self._helpers.annotator(annotating, place)
             for sets, upstream in self._sets([name for name in mixture.add if name in self._outline.synthetic]):
                 name = grids.named(family, grids.label(own, skip=2), grids.label(upstream, skip=1))
                 yield Arm(name, family, task, mixture, tuple(sets.get(n) or RealSet(n, annotator) for n in mixture.add))
@@ -93,7 +93,7 @@ class Resolver:
     def _set(self, name: str, entry: Entry, generators: Entry, chosen: grids.Choices) -> GeneratedSet | BroughtSet:
         place = ("synthetic", name)
         annotating, entry = picked(entry, Annotating.model_fields)
-        annotator, own = self._models.annotator(annotating, place), _under(chosen, "synthetic", [name])
+        annotator, own = self._helpers.annotator(annotating, place), _under(chosen, "synthetic", [name])
         if "source" in entry:
             with self._document.checking(*place):
                 return BroughtSet(grids.named(name, grids.label(own, skip=2)), annotator, Source.model_validate(entry))

@@ -6,10 +6,21 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from search_spaces.datasets import Source
 from search_spaces.document import Document, Place
 from trainables.settings import Seed, Settings
 
-FIXED_KEYS = ("model", "train_on", "test_on", "classes", "add", "versus", "generator", "source", "init_from")
+FIXED_KEYS = (
+    "model",
+    "train_on",
+    "test_on",
+    "classes",
+    "add",
+    "versus",
+    "generator",
+    "init_from",
+    *Source.model_fields,
+)
 """They say what is compared, or on what."""
 
 

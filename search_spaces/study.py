@@ -104,7 +104,7 @@ class Setting:
     spaces: dict[str, Space] = field(default_factory=dict)
     """What each arm searches, if anything. Until a search has a winner, arms and sets hold stand-in values."""
     searched_sets: tuple[str, ...] = ()
-    tuned: Callable[[Arm, dict[Place, Any]], Arm] = lambda arm, values: arm
+    tuned: Callable[[Arm, dict[Place, Any]], Arm] = field(default=lambda arm, values: arm, compare=False)
     """An arm with these values for its searches."""
 
     @property
@@ -143,8 +143,9 @@ class Study:
     settings: list[Setting]
     search: Budget
     published: tuple[Published, ...]
-    version: str
-    """A digest of the file."""
+    file: str
+    written: str
+    """What the file says, without its comments and layout."""
     overrides: tuple[str, ...]
     resolved: dict[str, Any]
     """The study file with overrides applied, and defaults written out wherever no grid is in the way."""

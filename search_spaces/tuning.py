@@ -36,9 +36,12 @@ class Tuning:
         return replace(setting, spaces=spaces, searched_sets=searched, tuned=self._tuned)
 
     def _resolver(self, values: dict[Place, Any]) -> Resolver:
-        return Resolver(
-            self._outline.model_copy(update=grids.filled(self._tree, (), self._stand_ins | values)), self._document
-        )
+        filled = self._outline.model_copy(update=grids.filled(self._tree, (), self._stand_ins | values))
+        # Annotators and checkers must not learn with a stand-in, so they take the defaults of searched keys.
+        task = filled.task and {key: each for key, each in filled.task.items() if not self._under([("task", key)])}
+        searched = {place[1:3] for place in self._space if place[0] == "arms"}
+        arms = {arm: {k: v for k, v in own.items() if (arm, k) not in searched} for arm, own in filled.arms.items()}
+        return Resolver(filled, filled.model_copy(update={"task": task, "arms": arms}), self._document)
 
     def _takes(self, place: Place, value: float) -> bool:
         try:
@@ -67,5 +70,6 @@ class Tuning:
     def _tuned(self, arm: Arm, values: dict[Place, Any]) -> Arm:
         """As grids of one value, the values of sets and generators go into their names."""
         names = [each.name for each in self._resolver({}).arms_of(arm.family)]
-        named = {place: {"grid": [v]} if place[0] in ("synthetic", "generators") else v for place, v in values.items()}
+        drawn = [("synthetic", name) for name, entry in self._outline.synthetic.items() if "generator" in entry]
+        named = {p: {"grid": [v]} if p[0] == "generators" or p[:2] in drawn else v for p, v in values.items()}
         return replace(list(self._resolver(named).arms_of(arm.family))[names.index(arm.name)], name=arm.name)

@@ -38,12 +38,18 @@ class Capacity:
         return replace(resources, cpus=resources.cpus or max(1, cpus), gpus=gpus)
 
     def seats(self, resources: Resources, nodes: Nodes | None = None) -> int:
-        """How many such workers could fit, given that none can span two nodes."""
+        """How many such workers could fit, given that none can span two nodes or GPUs."""
         if nodes is None:
             return max(self.seats(resources, self.live), self.seats(resources, self.possible))
-        amounts = {"CPU": resources.cpus, "GPU": resources.gpus}
+        on_a_gpu = int(1 / resources.gpus + 1e-6) if resources.gpus else 0
         return sum(
-            count * min(int(node.get(name, 0) / amount + 1e-6) for name, amount in amounts.items() if amount)
+            count
+            * int(
+                min(
+                    node.get("CPU", 0) // (resources.cpus or 1),
+                    node.get("GPU", 0) * on_a_gpu if on_a_gpu else UNLIMITED,
+                )
+            )
             for node, count in nodes
         )
 

@@ -41,10 +41,13 @@ class Cluster:
         }
 
     def check(self, name: str, resources: Resources) -> None:
-        """Refuse what could never fit. With POLYPLAB_WAIT_SECONDS, any node may yet join."""
-        shortfall = self._capacity.shortfall(self._capacity.settled(resources))
-        if shortfall and "POLYPLAB_WAIT_SECONDS" not in os.environ:
-            raise SetupError(f"{name} {shortfall} Lower `workers`, `cpus` or `gpus`, or use a larger machine.")
+        """Refuse what could never fit. With POLYPLAB_WAIT_SECONDS, wait for nodes that no autoscaler has announced."""
+        deadline = time.monotonic() + float(os.environ.get("POLYPLAB_WAIT_SECONDS", 0))
+        while shortfall := self._capacity.shortfall(self._capacity.settled(resources)):
+            if time.monotonic() >= deadline:
+                raise SetupError(f"{name} {shortfall} Lower `workers`, `cpus` or `gpus`, or use a larger machine.")
+            time.sleep(1)
+            self._capacity = Capacity.now()
 
     def watch(self, demands: Mapping[Resources, str]) -> None:
         """Give nodes time to come, or to come back, but not for ever."""

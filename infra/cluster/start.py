@@ -4,9 +4,11 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import site
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,7 +55,8 @@ def _joined(address: str) -> Iterator[None]:
     import ray
 
     try:
-        ray.init(address, logging_level=logging.WARNING)
+        with _own_sigterm():
+            ray.init(address, logging_level=logging.WARNING)
     except (ConnectionError, ValueError) as error:
         raise SetupError(f"Cannot join Ray at {address}: {error}\nCorrect RAY_ADDRESS, or unset it.") from error
     try:
@@ -68,7 +71,7 @@ def private_ray(**options: Any) -> Iterator[Any]:
 
     It ends with the block, or with this process if that is killed.
     """
-    with _scratch_folder() as scratch, patch.dict(os.environ, private_environment()):
+    with _scratch_folder() as scratch, patch.dict(os.environ, _private_environment()):
         import ray
         from ray._private import ray_constants
 
@@ -80,14 +83,23 @@ def private_ray(**options: Any) -> Iterator[Any]:
         # The variable behind this constant comes too late if the caller has imported Ray already.
         with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
             try:
-                with patch.dict(os.environ, head):
+                with patch.dict(os.environ, head), _own_sigterm():
                     context = ray.init("local", _temp_dir=str(scratch), **options)
                 yield context
             finally:
                 ray.shutdown()
 
 
-def private_environment() -> dict[str, str]:
+@contextmanager
+def _own_sigterm() -> Iterator[None]:
+    """`ray.init` puts in a handler that exits at once, which would leave no time for checkpoints."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    if callable(handler) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
+
+
+def _private_environment() -> dict[str, str]:
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps any system on loopback
         "RAY_USAGE_STATS_ENABLED": "0",

@@ -7,7 +7,7 @@
 #SBATCH --gpus-per-node=1
 #SBATCH --mem=48G
 #SBATCH --time=24:00:00
-#SBATCH --signal=B:TERM@180
+#SBATCH --signal=B:USR1@180
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -euo pipefail
@@ -30,6 +30,7 @@ trap 'kill "${steps[@]}" 2>/dev/null; wait; rm -rf "$scratch"' EXIT
 
 # A head whose home holds this file asks no cloud metadata address. Its workers get the real caches back.
 mkdir -p "$scratch" && chmod 700 "$scratch" && echo '{}' >"$scratch/ray_bootstrap_config.yaml"
+ln -sfn "$HOME/.aws" "$scratch/.aws"
 export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache} PYTHONUSERBASE=${PYTHONUSERBASE:-$HOME/.local}
 start "${hosts[0]}" env HOME="$scratch" "${node[@]}" --head --port="$port" --include-dashboard=false
 export RAY_ADDRESS=${hosts[0]}:$port
@@ -43,11 +44,13 @@ while sum(node['Alive'] for node in ray.nodes()) < ${#hosts[@]}: time.sleep(1)"
 
 polyplab run "$@" &
 study=$!
-trap 'kill -TERM $study' TERM
+trap 'kill -TERM $study' USR1 TERM
 status=0
 wait $study || status=$?
-if ((status == 143)); then # the signal ended the wait, and not yet the study
+if ((status > 128)); then # a signal ended the wait, and not yet the study
   wait $study || true
+fi
+if ((status == 128 + $(kill -l USR1))); then # scancel sends TERM, and its job must stay away
   scontrol requeue "$SLURM_JOB_ID"
 fi
 exit $status

@@ -69,11 +69,14 @@ def _of_power(plan: Plan) -> Iterator[str]:
 
 
 def _of_searches(plan: Plan) -> Iterator[str]:
-    if count := sum(not each.winner for each in plan.searches):
+    if count := sum(each.is_open for each in plan.searches):
         yield (
             f"{count} search(es) have rounds to run. Their later candidates, and their arms' own trials, are planned "
             "as each round ends."
         )
+    for search in (each for each in plan.searches if not (each.is_open or each.winner)):
+        kinds = {plan.records[each.folder].facts["failure"].partition(":")[0] for each in search.candidates}
+        yield f"Every candidate of {search.arm} failed ({', '.join(sorted(kinds))}), so it has no trials. See run.log."
     for setting in plan.study.settings:
         for arm, reference in ((a.name, b.name) for a, b in setting.pairs):
             if (arm in setting.spaces) != (reference in setting.spaces):

@@ -32,7 +32,7 @@ class Outputs:
 
 
 def gather(plan: Plan, failures: Mapping[Stage, str]) -> Outputs:
-    unfinished = len(plan.missing())
+    unfinished = len(plan.missing()) + sum(not (each.is_open or each.winner) for each in plan.searches)
     everything, judged = results.results(plan), quality.quality(plan)
     tables = everything, results.on_main_metric(plan, everything), results.comparisons(plan, everything), judged
     warnings = [*caveats(plan), *quality.concerns(judged)]

@@ -35,6 +35,8 @@ def concerns(table: pd.DataFrame) -> Iterator[str]:
             yield f"The samples of {whose} are much alike: they vary {value / real:.0%} as much as real images."
         elif metric == "near_copies" and value > 0:
             yield f"{value:.1%} of the samples of {name} are near copies of real images."
+        elif metric == "high_correlation" and value > real + TOO_NEAR:
+            yield f"{value:.0%} of {name} correlates above 0.9 with a real image, against {real:.0%} of unseen ones."
         elif metric == "unusually_near" and value > TOO_NEAR:
             yield f"{value:.0%} of the samples of {name} lie unusually near a training image. See cases.html."
         elif metric in CHECKS.values() and value < DISAGREES * real:

@@ -16,7 +16,7 @@ def candidates(plan: Plan) -> pd.DataFrame:
             outcome = (
                 "winner" if each is search.winner else "failed" if "failure" in facts else "" if facts else "to run"
             )
-            values = ", ".join(f"{key}={show(value)}" for key, value in each.values.items())
+            values = ", ".join(f"{key}={show(value)}" for key, value in each.shown.items())
             rows.append(
                 (search.setting, search.arm, search.fold, each.round, number, values, facts.get("score"), outcome)
             )

@@ -37,7 +37,8 @@ def sentence(comparison: Mapping[Any, Any]) -> str:
     where = f"On {test}" + (f" with {comparison['setting']}" if comparison["setting"] else "")
     change = f"{points(comparison['difference'])} {METRIC_NAMES.get(comparison['metric'], comparison['metric'])} points"
     if math.isnan(comparison["low"]):
-        return f"{where}, {arm} against {reference}: {change}. An interval needs two seeds and two test groups."
+        needs = "two seeds, and two test groups for each class of image or lesion"
+        return f"{where}, {arm} against {reference}: {change}. An interval needs {needs}."
     if comparison["low"] == comparison["high"] == 0:
         return f"{where}, {arm} and {reference} score exactly the same. Check that they differ, and that both learn."
     interval = f"{change} ({points(comparison['low'])} to {points(comparison['high'])})"
@@ -52,11 +53,13 @@ def sentence(comparison: Mapping[Any, Any]) -> str:
 
 
 def ranking(quality: pd.DataFrame) -> str:
-    """For a study that has only synthetic sets to compare."""
+    """For a study that has only synthetic sets to compare. Equal floors mean equal real images and an equal n."""
     if not len(rows := quality[quality["metric"] == "fid"].sort_values("value")):
         return ""
-    sets = ", ".join(f"{name} {value:.1f} ({real:.1f})" for name, value, real in rows[["set", "value", "real"]].values)
+    if rows["real"].nunique() > 1:
+        return "The sets' FIDs are at different n, or against different real images, so they cannot be ranked."
+    sets, first = ", ".join(f"{name} {value:.1f}" for name, value in rows[["set", "value"]].values), rows.iloc[0]
     return (
-        f"By FID, with real images' own in brackets, the sets rank: {sets}. "
-        "That has no interval, and does not say whether they would help a model."
+        f"By FID (n = {first['images']}, features: {first['features']}), the sets rank: {sets}. Real images get "
+        f"{first['real']:.1f}. That has no interval, and does not say whether a set would help a model."
     )

@@ -137,7 +137,8 @@ def gc(
 
 
 def _interrupt(number: int, frame: object) -> None:
-    """Clean up as on Ctrl-C."""
+    """Clean up as on Ctrl-C. Schedulers may send their signal twice, which must not cut that short."""
+    signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt(number)
 
 

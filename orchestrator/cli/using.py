@@ -62,6 +62,9 @@ def review(
     planned = api.plan(study, store, overrides or ())
     if answers:
         printing.readers(api.score_review(planned, name, answers))
+        print(
+            "The next report shows these, in place of earlier scores of this set. So name all readers' files at once."
+        )
         return
     shown = api.review_page(planned, name, out, count, skip, mode == "blind", keep_copies)
     print(

@@ -4,7 +4,9 @@ A fingerprint holds the low spatial frequencies of the frame's middle, since bor
 in all frames of an endoscope. docs/data.md gives the measurements behind the threshold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import product
 
 import cv2
 import numpy as np
@@ -13,7 +15,8 @@ THUMBNAIL, MARGIN, FREQUENCIES = 64, 1 / 6, 11
 LENGTH = FREQUENCIES**2
 SAME_FRAME = 0.92
 """The cosine from which two fingerprints count as one frame."""
-TILE = 1024
+TILE, WORTH_NUDGING = 1024, 0.6
+SHIFTS, DEGREES, ZOOMS = (-2, 0, 2), (-6, 0, 6), (0.92, 1, 1.08)
 
 # Natural images fall off as 1/f, so this lets all frequencies count alike, and brightness not at all.
 _WHITENING = np.hypot(*np.mgrid[:FREQUENCIES, :FREQUENCIES])
@@ -34,25 +37,49 @@ def _vectors(fingerprints: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
     return vectors, np.repeat(np.arange(len(fingerprints)), [len(each) // LENGTH for each in fingerprints])
 
 
+def _close(left: np.ndarray, right: np.ndarray, least: float, is_symmetric: bool = False) -> Iterator[np.ndarray]:
+    """The rows whose cosine is at least this, as 2 × pairs, tile by tile."""
+    for top in range(0, len(left), TILE):
+        for start in range(top * is_symmetric, len(right), TILE):
+            if (cosines := left[top : top + TILE] @ right[start : start + TILE].T).max() >= least:
+                yield np.add(np.nonzero(cosines >= least), [[top], [start]])
+
+
 def matches(fingerprints: Sequence[bytes], others: Sequence[bytes] | None = None) -> np.ndarray:
     """All pairs (i, j) that show one frame: between two lists, or with i < j within one."""
     left, left_owners = _vectors(fingerprints)
     right, right_owners = (left, left_owners) if others is None else _vectors(others)
-    found = [np.empty((0, 2), np.int64)]
-    for top in range(0, len(left), TILE):
-        for start in range(top if others is None else 0, len(right), TILE):
-            cosines = left[top : top + TILE] @ right[start : start + TILE].T
-            if cosines.max() >= SAME_FRAME:
-                i, j = np.nonzero(cosines >= SAME_FRAME)
-                found.append(np.stack([left_owners[top + i], right_owners[start + j]], axis=1))
-    pairs = np.unique(np.concatenate(found), axis=0)
+    found = (np.c_[left_owners[i], right_owners[j]] for i, j in _close(left, right, SAME_FRAME, others is None))
+    pairs = np.unique(np.concatenate([np.empty((0, 2), np.int64), *found]), axis=0)
     return pairs[pairs[:, 0] < pairs[:, 1]] if others is None else pairs
 
 
+@cache
+def _nudges() -> np.ndarray:
+    """As matrices, what small shifts, zooms and turns of a frame do to its fingerprint."""
+    units = np.eye(LENGTH, dtype=np.float32).reshape(-1, FREQUENCIES, FREQUENCIES) / _WHITENING.clip(1)
+    waves = [cv2.idct(np.pad(each, (0, THUMBNAIL - FREQUENCIES))) for each in units]
+
+    def matrix(across: float, down: float, degrees: float, zoom: float) -> list[np.ndarray]:
+        move = cv2.getRotationMatrix2D(((THUMBNAIL - 1) / 2,) * 2, degrees, zoom) + np.array(
+            [[0, 0, across], [0, 0, down]]
+        )
+        moved = (cv2.warpAffine(each, move, each.shape, borderMode=cv2.BORDER_REPLICATE) for each in waves)
+        return [(cv2.dct(each)[:FREQUENCIES, :FREQUENCIES] * _WHITENING).ravel() for each in moved]
+
+    return np.array([matrix(*each) for each in product(SHIFTS, SHIFTS, DEGREES, ZOOMS)], np.float32)
+
+
 def reproduce(samples: Sequence[bytes], real: Sequence[bytes]) -> np.ndarray:
-    """Which samples show a real frame, also mirrored or turned, as a generator that trained on flips may."""
-    odd = np.where(np.arange(FREQUENCIES) % 2, -1, 1).astype(np.int8)  # mirroring negates the odd frequencies
-    spectra = np.frombuffer(b"".join(samples), np.int8).reshape(len(samples), FREQUENCIES, FREQUENCIES)
-    views = [each * signs for each in (spectra, spectra.mT) for signs in (1, odd, odd[:, None], np.outer(odd, odd))]
-    pairs = matches([each.tobytes() for each in np.stack(views, axis=1)], real)
-    return np.isin(np.arange(len(samples)), pairs[:, 0])
+    """Which samples show a real frame: also mirrored, turned or a little displaced, as a generator's copies may be."""
+    (vectors, owners), known = _vectors(samples), _vectors(real)[0]
+    odd = np.where(np.arange(FREQUENCIES) % 2, -1, 1).astype(np.float32)  # mirroring negates the odd frequencies
+    spectra, is_copy = vectors.reshape(-1, FREQUENCIES, FREQUENCIES), np.zeros(len(samples), bool)
+    for view, signs in product((spectra, spectra.mT), (1, odd, odd[:, None], np.outer(odd, odd))):
+        turned = (view * signs).reshape(-1, LENGTH)
+        for i, j in _close(turned, known, WORTH_NUDGING):
+            for row in np.unique(i[~is_copy[owners[i]]]):
+                nudged = turned[row] @ _nudges()
+                cosines = nudged @ known[j[i == row]].T / np.linalg.norm(nudged, axis=1, keepdims=True)
+                is_copy[owners[row]] |= cosines.max() >= SAME_FRAME
+    return is_copy

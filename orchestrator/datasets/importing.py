@@ -92,9 +92,9 @@ class Importer:
     def own_model(self, name: str) -> str:
         """A user's model counts by its code, so its name gets that code's digest."""
         if name not in self._digests:
-            root, files = own_models.source_files(name)
+            self.code |= (files := own_models.beside(module := name.partition(":")[0], self._folder))
+            files = files or own_models.installed(module)
             self._digests[name] = digest([[path, digest(source)] for path, source in files.items()])
-            self.code |= files if root == self._folder else {}
         return f"{name}@{self._digests[name][:12]}"
 
     def _dataset(self, source: Source) -> Record:

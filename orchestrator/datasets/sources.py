@@ -1,5 +1,6 @@
 """Where a source's files are. Each kind can name its content cheaply, and turn into a local folder."""
 
+import base64
 import hashlib
 import http.client
 import os
@@ -12,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from platformdirs import user_cache_path
 
@@ -157,6 +158,10 @@ def _downloaded(url: str, sha256: str | None, watcher: Watcher) -> Path:
     address = urlsplit(url)
     if address.scheme == "http" and not sha256 and address.hostname not in ("127.0.0.1", "localhost", "::1"):
         raise UserError("http:// does not protect a download. Use https://, or give its `sha256`.")
+    request = urllib.request.Request(address._replace(netloc=address.netloc.rpartition("@")[2]).geturl())
+    if "@" in address.netloc:  # urllib would take the password for a port, and quote it in its error
+        login = base64.b64encode(unquote(address.netloc.rpartition("@")[0]).encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {login}")
     target = user_cache_path("polyplab") / "downloads" / digest([url, sha256])
     if target.exists():
         return target
@@ -164,7 +169,7 @@ def _downloaded(url: str, sha256: str | None, watcher: Watcher) -> Path:
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         draft, room = Path(folder, "archive"), min(archives.MAX_BYTES, shutil.disk_usage(folder).free)
         try:
-            with urllib.request.urlopen(url, timeout=60) as response, draft.open("wb") as file:
+            with urllib.request.urlopen(request, timeout=60) as response, draft.open("wb") as file:
                 total = int(response.headers.get("Content-Length", 0))
                 while chunk := response.read(2**20):
                     file.write(chunk)

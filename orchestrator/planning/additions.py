@@ -39,15 +39,17 @@ def _stored(stages: Replicate, arm: Arm, addition: Addition, count: int) -> list
     ready, bare = stages.data.offered(addition.name, arm.task.needs, count)
     is_stated, sieve = arm.mixture.states_amount, Judge(stages, addition).sieve()
     name = stages.name(addition.name, seeded=False)
-    if ready and sieve:
-        images = stages.data.sample(addition.name, "train", arm.task.needs)
-        return [Selection(f"{name} ×{count}", images, {None: count}, None, not is_stated, sieve)]
     if (available := sum(each.count for each in (ready, bare) if each)) < count:
         problem = f"arms.{arm.name} asks for {count} images of {addition.name}, which has {available} to train on."
         if is_stated:
             raise UserError(f"{problem} Lower `ratio` or `count`.")
         stages.plan.notes.append(f"{problem} It gets them all.")
     sets: list[Part | Selection] = [ready] if ready else []
+    if ready and sieve:
+        images = stages.data.sample(addition.name, "train", arm.task.needs)
+        sets = [
+            Selection(f"{name} ×{ready.count}", images, {None: ready.count}, None, bool(bare) or not is_stated, sieve)
+        ]
     if bare:
         rest = min(count, available) - (ready.count if ready else 0)
         teacher = _teacher(stages, arm, addition, bare, ())

@@ -19,7 +19,7 @@ from orchestrator.stages.trial import Trial
 from search_spaces.quality import FEWEST_SAMPLES
 from search_spaces.study import Addition, GeneratedSet
 from trainables.errors import UserError
-from trainables.examples import UNLABELLED, Annotation
+from trainables.examples import NO_POLYP, UNLABELLED, Annotation
 from trainables.tasks.settings import Task
 
 LACKS = {
@@ -52,6 +52,7 @@ class Judge:
             self._stages.plan.notes.append(f"{name} has no real images to be held against. Set `quality.reference`.")
             return None
         if (count := self._reference_part().count // 2) < FEWEST_SAMPLES:
+            self._stages.plan.notes.append(f"{self._reference} has too few training images to judge sets by.")
             return None
         sample, likeness = self._sample(name, count), self._likeness()
         held_out = None
@@ -73,7 +74,7 @@ class Judge:
             scorers = {name: self._scorer(name) for name in keep.limits}
             checkers = [*filter(None, map(self._checker, keep.limits.keys() & LACKS))]
             if not keep.review:
-                return Sieve(keep, scorers, checkers, None, None)
+                return Sieve(keep, scorers, checkers, None, (), None)
             accepted = answers.accepted(*((path, self._stages.importer.text(path)) for path in keep.review))
             reach = self._stream.reach(accepted) if self._stream else None
             known = () if self._stream else self._stages.data.tables[self._addition.name]["id"]
@@ -82,7 +83,12 @@ class Judge:
                     f"{examples(keep.review)} accepts no image of this set. If its generator or its sampling has "
                     "changed, review it anew."
                 )
-        return Sieve(keep, scorers, checkers, accepted, reach)
+        part = (
+            self._stream.generator.train if self._stream else self._stages.data.part(self._addition.name, "train", None)
+        )
+        return Sieve(
+            keep, scorers, checkers, accepted, {NO_POLYP, *self._stages.pairing.clear(self._addition, part)}, reach
+        )
 
     def _scorer(self, name: str) -> Callable[[Stage], Likeness | Agreement]:
         if name in LACKS:

@@ -111,13 +111,18 @@ class Pairing:
             )
         return deficits
 
+    def clear(self, addition: Addition, part: Part) -> set[str]:
+        """The classes that the study, or else the annotated images, say have no polyp."""
+        found = self._contents(part.folder).polyp_shares
+        return {*(addition.annotator.no_polyp or ()), *found.index[found < CLEAR]}
+
     def no_polyp(self, addition: Addition, source: Stream | Part, drawn: Collection[str | None]) -> tuple[str, ...]:
         """The classes whose images the annotator must find clear, among those `drawn` from a stream."""
         part = source.generator.train if isinstance(source, Stream) else source
         found, stated = self._contents(part.folder).polyp_shares, addition.annotator.no_polyp
         with about(addition.name, ValueError):
             require_classes("no_polyp", stated or (), list(found.index))
-        clear = {*(stated or ()), *found.index[found < CLEAR]}
+        clear = self.clear(addition, part)
         if isinstance(source, Stream) and None in drawn:
             return (UNLABELLED,) if clear >= set(found.index) else ()
         used = drawn if isinstance(source, Stream) else found.index

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from infra import bundles
 from infra.records import Records, digest
@@ -16,8 +17,10 @@ from orchestrator.planning.judging import Judge
 from orchestrator.planning.pairing import Pairing
 from orchestrator.planning.replicate import Replicate
 from orchestrator.provisions import PREFETCHED, Provisions
+from orchestrator.stages.candidate import Candidate
 from orchestrator.stages.scores import Scores
 from orchestrator.watching import Watcher
+from search_spaces import searches
 from search_spaces.study import Addition, Arm, BroughtSet, GeneratedSet, RealSet, Setting, Study
 
 LAST_SEED = 2**32 - 1
@@ -82,13 +85,23 @@ class Planner:
         """Each fold has a search of its own, since one fold's validation images are another's test images."""
         setting, name = stages.setting, stages.name(arm.name, seeded=False)
         seed = next(each for each in range(LAST_SEED, -1, -1) if each not in self._study.seeds)
-        scores = partial(_validation_scores, self._aside(stages, seed, validation_only=True), arm)
-        candidates, values = searching.replay(
-            name, setting.spaces[arm.name], self._study.search, stages.plan.records, scores
+        space, plan, aside = setting.spaces[arm.name], stages.plan, self._aside(stages, seed, validation_only=True)
+        for end in (setting.tuned(arm, {place: value}) for place in space for value in searches.ends(space[place])):
+            aside.plan.cells.append(make_cell(aside, end))
+            for each in end.additions:
+                _add_set(aside, each)
+        plan.extremes += aside.plan.targets
+
+        candidates = searching.replay(
+            name, space, self._study.search, plan.records, partial(_validation_scores, aside, arm)
         )
-        winner = values and next(each for each in candidates if list(each.values.values()) == list(values.values()))
-        stages.plan.searches.append(Search(setting.name, arm.name, stages.fold, candidates, winner or None))
-        return setting.tuned(arm, values) if values else None
+        is_open = not all(map(plan.is_done, candidates))
+        scores: dict[Candidate, Any] = {
+            each: plan.records[each.folder].facts.get("score") for each in (() if is_open else candidates)
+        }
+        winner = max((each for each in scores if scores[each] is not None), key=scores.__getitem__, default=None)
+        plan.searches.append(Search(setting.name, arm.name, stages.fold, candidates, is_open, winner))
+        return setting.tuned(arm, winner.values) if winner else None
 
 
 def _validation_scores(stages: Replicate, arm: Arm, values: searching.Values, name: str) -> Scores:

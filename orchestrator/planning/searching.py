@@ -10,34 +10,36 @@ from search_spaces.document import Place
 from search_spaces.searches import Budget, Domain, Range, Space, WholeRange
 from trainables.errors import UserError
 
+FAILED = -1
+"""Below any score, so that Optuna keeps away."""
+
 Values = dict[Place, Any]
 
 
 def replay(
     name: str, space: Space, budget: Budget, records: Records, scores: Callable[[Values, str], Scores]
-) -> tuple[list[Candidate], Values | None]:
-    """The candidates up to the first round that is not finished, and the winner's values if there is none."""
+) -> list[Candidate]:
+    """The candidates, up to the first round that is not finished."""
     import optuna  # slow to load
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(n_startup_trials=budget.round, seed=budget.seed, constant_liar=True)
     study = optuna.create_study(sampler=sampler, direction="maximize")
-    candidates, proposals, reason = list[Candidate](), list[Values](), ""
+    candidates: dict[int, Candidate] = {}
     for first in range(0, budget.candidates, budget.round):
-        for number in range(first, min(first + budget.round, budget.candidates)):
-            trial = study.ask()
-            proposals.append({place: _propose(trial, ".".join(place), domain) for place, domain in space.items()})
-            label, shown = f"{name} candidate {number + 1}", {".".join(place): v for place, v in proposals[-1].items()}
-            candidates.append(Candidate(label, scores(proposals[-1], label), shown, first // budget.round + 1))
-        if not all(records.find(each.folder) for each in candidates[first:]):
-            return candidates, None
-        for number, each in enumerate(candidates[first:], first):
-            facts = records[each.folder].facts
-            study.tell(number, facts.get("score", -1))  # below any score, so that Optuna keeps away from failures
-            reason = facts.get("failure", reason)
-    if study.best_value < 0:
-        raise UserError(f"Every candidate of {name} failed, the last with: {reason} Search another range.")
-    return candidates, proposals[study.best_trial.number]
+        for number in (numbers := range(first, min(first + budget.round, budget.candidates))):
+            trial, label = study.ask(), f"{name} candidate {number + 1}"
+            values = {place: _propose(trial, ".".join(place), domain) for place, domain in space.items()}
+            try:
+                candidates[number] = Candidate(label, scores(values, label), values, first // budget.round + 1)
+            except UserError:  # these values cannot go together
+                study.tell(number, FAILED)
+        asked = [number for number in numbers if number in candidates]
+        if not all(records.find(candidates[number].folder) for number in asked):
+            break
+        for number in asked:
+            study.tell(number, records[candidates[number].folder].facts.get("score", FAILED))
+    return list(candidates.values())
 
 
 def _propose(trial: Any, name: str, domain: Domain) -> Any:

@@ -68,7 +68,8 @@ class Cases:
                 yield label or "All images", strips
 
     def one_mask(self) -> Iterator[tuple[str, Strips]]:
-        galleries = [e.gallery for e in self._plan.assessments.values() if e.gallery and self._plan.is_done(e.gallery)]
+        unique = {e.gallery.key: e.gallery for e in reversed(self._plan.assessments.values()) if e.gallery}
+        galleries = list(filter(self._plan.is_done, reversed(unique.values())))
         for masks in {each.stream.masks.key: each.stream.masks for each in galleries if each.stream.masks}.values():
             painted = {
                 e.name: self._listing(e) for e in galleries if e.stream.masks and e.stream.masks.key == masks.key

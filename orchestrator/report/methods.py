@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
+from pathlib import Path
 
 from orchestrator.analysis.outcome import Outputs
 from orchestrator.analysis.results import questions
@@ -9,6 +10,7 @@ from orchestrator.analysis.verdicts import metric_names
 from orchestrator.evaluators import evaluator_of
 from orchestrator.plan import Cell, Plan
 from orchestrator.report.sets import network_name
+from trainables.tasks.settings import Task
 
 USES = {
     "mix": "added {added} to the real images",
@@ -70,19 +72,24 @@ def _quality(outputs: Outputs) -> Iterator[str]:
 def _arms(plan: Plan, arms: list[list[Cell]]) -> Iterator[str]:
     if not arms:
         return
-    for task in {cells[0].arm.task.model: cells[0].arm.task for cells in reversed(arms)}.values():
-        kept = (
-            "the weights that were best on real validation images" if task.checkpoint == "best" else "the last weights"
-        )
-        yield f"The task model was {task.model} at {task.image_size} px in batches of {task.batch}, with {kept}."
-        yield evaluator_of(task).rule
+    tasks = [cells[0].arm.task for cells in arms]
+    yield f"The task was learnt by {_listed(map(_task, tasks), '; ')}."
+    yield from (evaluator_of(task).rule for task in tasks)
     if won := [each for each in plan.searches if each.winner]:
-        keys = _listed(key for each in won for key in each.candidates[0].values)
+        keys = _listed(key for each in won for key in each.candidates[0].shown)
         yield (
             f"For {_listed(each.arm for each in won)}, Optuna's TPE chose {keys} "
             f"from {plan.study.search.candidates} candidates each, on validation images and with a seed of their own."
         )
     yield f"Arms: {_listed((_arm(plan, cells) for cells in arms), '; ')}."
+
+
+def _task(task: Task) -> str:
+    parts = [str(value) for key, value in task if key in ("architecture", "network", "encoder", "backbone")]
+    parts = [Path(each).name for each in parts] + ["pretrained"] * getattr(task, "pretrained", False)
+    kept = "the weights that were best on real validation images" if task.checkpoint == "best" else "the last weights"
+    network = f" ({', '.join(parts)})" if parts else ""
+    return f"{task.model}{network} at {task.image_size} px in batches of {task.batch}, keeping {kept}"
 
 
 def _arm(plan: Plan, cells: list[Cell]) -> str:

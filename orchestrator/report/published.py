@@ -8,6 +8,7 @@ from orchestrator.analysis.outcome import Outputs
 from orchestrator.analysis.verdicts import METRIC_NAMES
 from orchestrator.plan import Plan
 from orchestrator.report.exhibits import Table, number, table
+from orchestrator.stages.likeness import THUMBNAIL
 from search_spaces.schema import Published
 from trainables.quality.settings import ORIGINAL
 
@@ -32,9 +33,12 @@ def _own(plan: Plan, outputs: Outputs, quoted: Published, name: str) -> str:
         return number(_where(outputs.results, place | {"metric": quoted.metric})["value"].mean())
     sets = [each.name for each in plan.assessments.values() if (quoted.setting, name) in each.serves]
     rows = outputs.quality[outputs.quality["set"].isin(sets) & (outputs.quality["metric"] == quoted.metric)]
-    if len(rows) and quoted.metric in NEED_THE_ORIGINAL and (features := rows["features"].iloc[0]).lower() != ORIGINAL:
+    if rows.empty:
+        return ""
+    features, size = rows["features"].iloc[0], f"at {THUMBNAIL} px" if "correlation" in quoted.metric else ""
+    if quoted.metric in NEED_THE_ORIGINAL and features.lower() != ORIGINAL:
         return f"{number(rows['value'].mean())} (features: {features}), not comparable"
-    return number(rows["value"].mean())
+    return f"{number(rows['value'].mean())} ({size or 'n = ' + str(rows['images'].iloc[0])})"
 
 
 def published(plan: Plan, outputs: Outputs) -> Iterator[Table]:

@@ -69,8 +69,8 @@ def quality_tables(quality: pd.DataFrame) -> Iterator[Table]:
     )
     yield from _measures("agreement", caption, quality, AGREEMENT)
     caption = (
-        "Each sample against the real images behind its set: by Pearson's r over pixels, in features, and by "
-        "fingerprint, also mirrored or turned. Unusually near is nearer than 95% of validation images are. "
+        "Each sample against the real images behind its set: by Pearson's r at 64 px, in features, and by "
+        "fingerprint, also turned or displaced. Unusually near is nearer than 95% of validation images are. "
         "In brackets, validation images."
     )
     yield from _measures("memorisation", caption, quality, MEMORISATION)

@@ -40,7 +40,7 @@ def write_page(plan: Plan, name: str, path: Path, count: int, skip: int, blind: 
         sets.refuse_only_copies(name, len(fakes))
     real = catalogue.tables.get(source, fakes[:0].assign(split=""))
     if blind:
-        items, key = _blinded(plan, fakes, real[real["split"].isin(["val", "train"])], source)
+        items, key = _blinded(plan, fakes, real[real["split"].isin(["val", "train"])], skip, source)
         choices = [_choice("r", "Real", REAL), _choice("s", "Synthetic", SYNTHETIC)]
     else:
         items, key = _plain(plan, fakes), dict(zip(fakes["id"], fakes["label"].fillna(""), strict=True))
@@ -93,13 +93,14 @@ def _plain(plan: Plan, fakes: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _blinded(
-    plan: Plan, fakes: pd.DataFrame, real: pd.DataFrame, source: str
+    plan: Plan, fakes: pd.DataFrame, real: pd.DataFrame, skip: int, source: str
 ) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """Equally many of each, validation images first. As bitmaps of one size, all have the same length too."""
-    if real.empty:
-        raise UserError(f"A blinded test needs real images, and {source} has none. Set `quality.reference`.")
+    if len(real) <= skip:
+        fix = "Lower --skip" if len(real) else "Set `quality.reference`"
+        raise UserError(f"A blinded test needs real images that no earlier page had, and {source} has none. {fix}.")
+    real = shuffled(real).sort_values("split", ascending=False, kind="stable")[skip:]
     count = min(len(fakes), len(real))
-    real = shuffled(real).sort_values("split", ascending=False, kind="stable")
     both = pd.concat([fakes[:count].assign(truth=SYNTHETIC), real[:count].assign(truth=REAL)])
     both = both.sample(frac=1, random_state=secrets.randbits(32))
     side = int(min(LARGEST_SIDE, both[["width", "height"]].min(axis=None)))  # an enlarged image would look blurred

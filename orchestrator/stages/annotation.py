@@ -77,7 +77,7 @@ class Annotation(Stage):
             _listing(job.records.store, self.source.folder)[self.first : self.first + BLOCK],
             self.teacher.trial.model,
         )
-        given = list(shards.read_rows(job.records.store, listing, ["image"]))
+        given = list(shards.read_rows(job.records.store, listing))
         images = np.stack(
             [pictures.resize_image(pictures.stored_image(row["image"]), model.image_size) for row in given]
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,13 +28,15 @@ class Sieve:
     """The models behind those."""
     accepted: Mapping[str, str | None] | None
     """By id, with the class that the reviewers named."""
+    clear: Collection[str]
+    """The classes that have no polyp."""
     reach: Mapping[str | None, int] | None
     """How far into each class's stream the accepted images lie."""
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         limits = {name: list(map(str, ends)) for name, ends in self.keep.limits.items()}  # JSON has no infinity
-        return {"limits": limits, "accepted": self.accepted and digest(self.accepted)}
+        return {"limits": limits, "accepted": self.accepted and digest([self.accepted, sorted(self.clear)])}
 
     @property
     def description(self) -> str:
@@ -71,15 +73,20 @@ class Filtered(Stage):
             listing = listing[listing["id"].map(scores).between(low, high)]
         if (accepted := self.sieve.accepted) is not None:
             rows = (
-                _relabelled(row, accepted[row["id"]]) for row in listing.to_dict("records") if row["id"] in accepted
+                _relabelled(row, accepted[row["id"]], self.sieve.clear)
+                for row in listing.to_dict("records")
+                if row["id"] in accepted
             )
-            listing = pd.DataFrame(rows, columns=listing.columns).astype({} if len(listing) else listing.dtypes)
+            listing = pd.DataFrame(filter(None, rows), columns=listing.columns)
         shards.write_listing(job.attempt, listing)
         return {"images": len(listing), "drawn": drawn}
 
 
-def _relabelled(row: dict[Any, Any], label: str | None) -> dict[Any, Any]:
+def _relabelled(row: dict[Any, Any], label: str | None, clear: Collection[str]) -> dict[Any, Any] | None:
+    """None if the reviewers saw a polyp and the annotation has none, or the reverse."""
     if label in (None, row["label"]):
         return row
+    if row["boxes"] is not None and (label in clear) == bool(len(row["boxes"])):
+        return None
     boxes = None if row["boxes"] is None else [box | {"label": label} for box in row["boxes"]]
     return row | {"label": label, "boxes": boxes, "digest": digest([row["digest"], label])}

@@ -82,6 +82,11 @@ def _arrays(store: Store, folder: str) -> Arrays:
     return safetensors.numpy.load(Records(store)[folder].read(ARRAYS))
 
 
+@lru_cache(maxsize=1)
+def _radii(store: Store, folder: str) -> np.ndarray:
+    return neighbours.radii(_arrays(store, folder)["features"])
+
+
 @dataclass(frozen=True, eq=False)
 class RealFeatures(Looking):
     kind = "features"
@@ -114,11 +119,12 @@ class Likeness(Looking):
     def compute(self, job: Job) -> dict[str, Any]:
         listing = job.listing(self.images)
         own, real = self.look(job), self.reference.arrays(job.records)["features"]
+        radii = _radii(job.records.store, self.reference.folder)
         features, thumbnails = (
             np.concatenate([each.arrays(job.records)[name] for each in self.seen])
             for name in ("features", "thumbnails")
         )
-        scores = {"id": list(listing["id"]), "realism": neighbours.realism(own["features"], real)}
+        scores = {"id": list(listing["id"]), "realism": neighbours.realism(own["features"], real, radii)}
         scores["distance"], scores["nearest"] = neighbours.nearest(own["features"], features)
         scores["correlation"], scores["correlated"] = neighbours.highest_correlation(own.pop("thumbnails"), thumbnails)
         originals = list(self.seen_listing(job.records)["fingerprint"])

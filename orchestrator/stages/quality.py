@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from infra.cluster.work import Resources
-from infra.records import digest
 from orchestrator.datasets.classes import classes_of
 from orchestrator.datasets.rows import mask_of
 from orchestrator.stages.decoded import resized
@@ -21,7 +20,7 @@ from search_spaces.quality import FEWEST_SAMPLES
 from trainables.metrics import distributions, neighbours, pairs
 from trainables.quality.settings import Lens
 
-PAIRS, WARNING_CORRELATION, NEAREST_SHARE = 100, 0.9, 0.05
+PAIRS, WARNING_CORRELATION, NEAREST_SHARE, FOR_A_QUANTILE = 100, 0.9, 0.05, 30
 
 Measures = dict[str, float]
 
@@ -59,8 +58,7 @@ class QualityStage(Stage):
         listings = job.listing(self.sample.images), job.listing(self.sample.reference.images)
         if (count := min(len(listings[0]), len(listings[1]) // 2)) < FEWEST_SAMPLES:
             return {"images": len(listings[0]), "set": {}, "real": {}}
-        # The two real halves share no patient, but for the one in the middle.
-        order = np.argsort([*map(digest, listings[1]["group"].fillna(listings[1]["id"]))], kind="stable")
+        order = _shuffled(len(listings[1]))  # not by patient, since the generator has seen those of both halves
         target, floor, ours = order[:count], order[-count:], _shuffled(len(listings[0]))[:count]
         measures = _distributions(own, ours, real["features"][target])
         yardsticks = _distributions(real, floor, real["features"][target])
@@ -75,9 +73,11 @@ class QualityStage(Stage):
         measures |= self._to_nearest(job, self.sample, compare)
         if self.held_out:
             yardsticks |= self._to_nearest(job, self.held_out, compare)
-            limit = self.held_out.per_image(job.records)["distance"].quantile(NEAREST_SHARE)
-            for values, likeness in ((measures, self.sample), (yardsticks, self.held_out)):
-                values["unusually_near"] = (likeness.per_image(job.records)["distance"] < limit).mean()
+            own_gaps, theirs = (each.per_image(job.records)["distance"] for each in (self.sample, self.held_out))
+            for values, distances in (
+                ((measures, own_gaps), (yardsticks, theirs)) if len(theirs) >= FOR_A_QUANTILE else ()
+            ):
+                values["unusually_near"] = (distances < theirs.quantile(NEAREST_SHARE)).mean()
         return {"images": count, "set": _plain(measures), "real": _plain(yardsticks)}
 
     def _comparer(self, job: Job) -> Callable[[str, pd.DataFrame, pd.DataFrame], Measures]:

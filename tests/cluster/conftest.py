@@ -48,7 +48,7 @@ def study(drawn, disks):
     """A generator on two workers, and the manual's own segmenter. The data lies outside its folder."""
     own_models(folder := disks / "driver/study")
     sections = generating(shutil.copytree(drawn, disks / "driver/data"), workers=2, steps=120)
-    return write_study(folder, **sections, task={"model": "mine:Shallow", "preset": None, "steps": 1200})
+    return write_study(folder, **sections, task={"model": "mine:Shallow", "preset": None, "steps": 1000})
 
 
 @pytest.fixture(scope="session")
@@ -87,6 +87,7 @@ def lab(disks, local):
         for name, value in ({k: f"http://127.0.0.1:{port}" for k, port in addresses.items()} | servers.SECRETS).items():
             patch.setenv(name, value)
         patch.setenv("MLFLOW_TRACKING_USERNAME", "lab")
+        patch.setenv("RAY_AUTH_MODE", "token")
 
         def started(server):
             stack.callback(server.kill)

@@ -13,7 +13,7 @@ import psutil
 
 BIN = Path(sys.executable).parent
 S3, POSTGRES, MLFLOW, GCS, DASHBOARD = 8333, 5432, 5000, 6379, 8265  # the network is the tests' own
-SECRETS = {"AWS_SECRET_ACCESS_KEY": "s3-hunter2", "MLFLOW_TRACKING_PASSWORD": "mlflow-hunter2"}
+SECRETS = {name: f"hunter2-{name}" for name in ("AWS_SECRET_ACCESS_KEY", "MLFLOW_TRACKING_PASSWORD", "RAY_AUTH_TOKEN")}
 
 
 def until(condition, seconds=240):
@@ -48,7 +48,8 @@ class Server:
         return self
 
     def family(self):
-        return psutil.Process(self.process.pid).children(recursive=True) if self.process else []
+        is_up = self.process and self.process.poll() is None
+        return psutil.Process(self.process.pid).children(recursive=True) if is_up else []
 
     def kill(self):
         if self.process:

@@ -23,7 +23,9 @@ pytestmark = pytest.mark.timeout(1200)
 
 def live_nodes():
     with suppress(OSError):
-        nodes = json.load(urllib.request.urlopen(f"{DASHBOARD}/api/v0/nodes"))["data"]["result"]["result"]
+        token = {"Authorization": f"Bearer {servers.SECRETS['RAY_AUTH_TOKEN']}"}
+        answer = urllib.request.urlopen(urllib.request.Request(f"{DASHBOARD}/api/v0/nodes", headers=token))
+        nodes = json.load(answer)["data"]["result"]["result"]
         return sum(node["state"] == "ALIVE" for node in nodes)
 
 
@@ -83,7 +85,7 @@ class Job:
         assert kinds == {"generator": 1, "synthetic": 1, "trial": 4, "summary": 2, "report": 1}
         for run in (run for run in runs if run.data.params["kind"] == "trial"):
             steps = sorted(point.step for point in client.get_metric_history(run.info.run_id, "loss"))
-            assert steps == list(range(12, 1201, 12))
+            assert steps == list(range(10, 1001, 10))
         return runs
 
 
@@ -126,7 +128,7 @@ def test_the_driver_dies_in_the_generator_and_a_worker_a_node_and_mlflow_in_tria
     job.kill("bin/polyplab run")
     assert job.process.wait()
     job.submit().when_saved("trial")
-    job.kill("ray::_Trial")
+    job.kill(".train")
     until(lambda: job.manifests("generator") and MlflowClient().get_experiment_by_name("late"))
     job.when_saved("trial")
     lab.mlflow.kill()

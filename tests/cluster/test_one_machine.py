@@ -47,8 +47,8 @@ def test_sbatch_saves_on_sigterm_requeues_and_the_study_goes_on_with_fewer_worke
     batch = Server(tmp_path, script, env=slurm | {"PATH": f"{tmp_path}:{BIN}:{os.environ['PATH']}"}).start()
     try:
         until(lambda: list(store.glob("generator/*/progress.json")) or batch.process.poll())
-        batch.process.send_signal(signal.SIGTERM)
-        assert batch.process.wait() == 143, (tmp_path / "server.log").read_text()
+        batch.process.send_signal(signal.SIGUSR1)
+        assert batch.process.wait() == 128 + signal.SIGUSR1, (tmp_path / "server.log").read_text()
     finally:
         if batch.process.poll() is None:
             batch.kill()

@@ -254,3 +254,12 @@ def test_the_search_for_copies_equals_comparing_every_pair(monkeypatch):
     expected = [[i, j] for i in range(40) for j in range(i + 1, 40) if i % 17 == j % 17]
     assert fingerprints.matches(prints).tolist() == expected
     assert fingerprints.matches(prints[:3], prints[10:20]).tolist() == [[0, 7], [1, 8], [2, 9]]
+
+
+def test_copies_of_real_frames_are_known_also_when_displaced_and_other_frames_are_not(real_data):
+    files = sorted((real_data / "Kvasir-SEG/images").iterdir())[:160]
+    frames = [cv2.resize(cv2.imread(file, cv2.IMREAD_COLOR_RGB), (128, 128)) for file in files]
+    real, others = (list(map(fingerprints.fingerprint, each)) for each in (frames[:100], frames[100:]))
+    moved = [fingerprints.fingerprint(np.roll(each, (2, -2), (0, 1))[:, ::-1].copy()) for each in frames[:100]]
+    assert fingerprints.reproduce(moved, real).mean() > 0.95
+    assert not fingerprints.reproduce(others, real).any()

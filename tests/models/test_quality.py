@@ -54,7 +54,8 @@ def test_nearest_neighbours_and_correlation_equal_the_plain_search(tile, seed):
 def test_spread_and_realism_worked():
     assert distributions.spread(FAKE) == pytest.approx(np.sqrt(np.mean(pdist(FAKE) ** 2)))
     # The third neighbours of 0, 1, 2, 3 and 10 are 3, 2, 2, 3 and 9 away. The ball around 10 is left out.
-    assert list(neighbours.realism(np.array([[4.0], [9]]), np.array([[0.0], [1], [2], [3], [10]]))) == [3, 0.5]
+    real = np.array([[0.0], [1], [2], [3], [10]])
+    assert list(neighbours.realism(np.array([[4.0], [9]]), real, neighbours.radii(real))) == [3, 0.5]
 
 
 def test_ssim_and_psnr_equal_torchmetrics():

@@ -113,7 +113,8 @@ def test_a_study_with_no_task_ranks_its_sets(judged, tmp_path):
     changes = [
         "task=null",
         f"synthetic.planted={{source: {source}/planted}}",
-        "quality={features: none, segmenter: false}",
+        "quality={features: none, segmenter: false, samples: 32}",
+        "datasets.drawn.crop=true",
     ]
     run_here(api.plan(tmp_path / "study.yaml", tmp_path / "store", changes))
     assert "the sets rank: planted " in (tmp_path / "store/studies/test/report.html").read_text()

@@ -13,6 +13,8 @@ import pandas as pd
 import pytest
 
 from infra.cluster.start import private_ray
+from infra.cluster.work import Resources
+from infra.errors import SetupError
 from infra.records import Progress, Records
 from infra.store import open_store
 from orchestrator.provisions import Provisions
@@ -145,3 +147,27 @@ def test_an_interrupted_run_leaves_nothing_on_a_ray_that_stays(dashboard, tmp_pa
     assert ray.get(ray.remote(num_cpus=2)(lambda: "all free").remote(), timeout=60) == "all free"
     assert {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"}
     assert not cluster.scratch.exists()
+
+
+def test_an_autoscaler_gets_time_for_a_gpu_node_but_not_for_ever(dashboard, tmp_path, monkeypatch):
+    """The autoscaler is played by writing its configuration where it would."""
+    import ray
+    from ray.core.generated.autoscaler_pb2 import ClusterConfig
+    from ray.experimental.internal_kv import _internal_kv_put
+
+    from infra.cluster import client
+
+    config = ClusterConfig(node_group_configs=[{"resources": {"CPU": 4, "GPU": 1}, "max_count": -1}])
+    place = {
+        "namespace": ray._raylet.GCS_AUTOSCALER_STATE_NAMESPACE,
+        "key": ray._raylet.GCS_AUTOSCALER_CLUSTER_CONFIG_KEY,
+    }
+    _internal_kv_put(value=config.SerializeToString(), **place)
+    cluster = client.Cluster()
+    _internal_kv_put(value=b"", **place)
+    cluster.check("The trial", wanted := Resources(64, None, None))
+    cluster.watch({wanted: "The trial"})
+    monkeypatch.setattr(client, "WAIT_SECONDS", 0)
+    with pytest.raises(SetupError, match=r"each with 4 CPU and 1 GPU, but there is room for 0.* No node came"):
+        cluster.watch({wanted: "The trial"})
+    cluster.close()

@@ -1,6 +1,7 @@
 """Annotating and selecting, in this process, with a scripted generator and scripted annotators."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,15 +13,18 @@ from infra.cluster.work import Seat
 from infra.records import Attempt
 from infra.store import open_store
 from orchestrator.datasets import masks, rows
+from orchestrator.datasets.drawn import draw_dataset
 from orchestrator.datasets.fingerprints import fingerprint
 from orchestrator.datasets.pictures import stored_image, stored_mask
 from orchestrator.stages import synthetic
 from orchestrator.stages.annotation import Annotation, Teacher
-from orchestrator.stages.job import WEIGHTS, carry_out
+from orchestrator.stages.filtered import _relabelled
+from orchestrator.stages.job import WEIGHTS, carry_out, carry_out_here
 from orchestrator.stages.stored_run import StoredRun
 from tests.helpers import frame, labelled, planned
 from trainables.errors import ModelError
 from trainables.metrics.boxes import Detections
+from trainables.tasks.classification.settings import Classifier
 from trainables.tasks.detection.settings import Yolo
 from trainables.tasks.findings import Finding
 from trainables.tasks.segmentation.settings import UnetPlusPlus
@@ -99,6 +103,29 @@ def test_shares_are_filled_after_annotating_and_every_kept_image_fits_its_class(
         assert {box["label"] for box in row["boxes"]} <= {row["label"]}
         assert row["mask"] is None if model == "yolo" else (stored_mask(row["mask"]) == patch).all()
         assert json.loads(row["metadata"]) == {"synthetic": "yes", "annotation_source": "model-labelled"}
+
+
+def test_a_classifier_names_the_classes_of_bare_images(drawn, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        Classifier, "findings", lambda _, weights, images, device: [Finding("flat", 1, 1, False)] * len(images)
+    )
+    draw_dataset(tmp_path / "bare", 6, seed=1)
+    shutil.rmtree(tmp_path / "bare/masks")
+    datasets = {
+        "real": {"source": labelled(drawn, tmp_path / "real")},
+        "bare": {"source": "bare", "annotations": "none"},
+    }
+    task = {"model": "classifier", "train_on": "real", "steps": 1}
+    plan = planned(tmp_path, datasets=datasets, task=task, arms={"real": {}, "more": {"add": "bare"}})
+    record = carry_out_here(plan.selections[0], plan.records, tmp_path / "scratch")
+    assert list(shards.read_listing(record)["label"]) == ["flat"] * 6
+
+
+@pytest.mark.parametrize(("boxes", "said", "kept"), [(1, "round", True), (1, "normal", False), (0, "round", False)])
+def test_a_reviewers_class_is_taken_unless_it_contradicts_the_annotation(boxes, said, kept):
+    row = rows.make_row("a", frame(1, 32, 32)[0], None, [masks.box(2, 2, 9, 9, "flat")] * boxes, {"label": "x"}, {})
+    changed = _relabelled(row, said, {"normal"})
+    assert (changed["label"] == changed["boxes"][0]["label"] == said) if kept else changed is None
 
 
 def test_a_class_that_is_almost_never_kept_fails_with_its_share(select):

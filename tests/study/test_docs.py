@@ -56,10 +56,13 @@ def test_every_key_is_documented(settings):
         "docs/study-file.md",
         "docs/stylegan.md",
         "docs/psdm.md",
+        "docs/quality.md",
         "docs/detection.md",
         "docs/classification.md",
     ],
 )
 def test_the_example_study_is_valid(page, tmp_path):
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+    example = next(
+        each for each in re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.S) if "arms:" in each
+    )
     assert load_study(save(tmp_path / "study.yaml", example)).settings[0].pairs

@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from botocore.awsrequest import AWSResponse
 
+from infra import s3 as s3_store
 from infra import shards
 from infra.errors import SetupError
 from infra.records import Attempt, Progress, Records
@@ -80,3 +82,26 @@ def test_slow_steps_still_get_their_checkpoints(tmp_path, monkeypatch):
         run.save(lambda: b"state")
     assert store.read("trial/key/checkpoint") == b"state"
     assert Progress.read(store, "trial/key").curves == {"loss": {"1": 0.5}}
+
+
+def test_s3_waits_out_server_errors_but_not_denied_access(bucket, monkeypatch):
+    monkeypatch.setattr(s3_store, "LONGEST_PAUSE", 0)
+    store, answers = open_store(f"s3://{bucket}"), []
+
+    def answer(**_):
+        if answers:
+            return AWSResponse("", status := answers.pop(), {}, None), {
+                "Error": {},
+                "ResponseMetadata": {"HTTPStatusCode": status},
+            }
+        return None
+
+    store._client.meta.events.register("before-call.s3", answer)
+    for use in (lambda: store.write("a", b"1"), lambda: store.create("b", b"2"), lambda: store.list("")):
+        answers += [503] * 20
+        found = use()
+    assert found == ["a", "b", "store.json"]
+    answers += [503, 403]
+    with pytest.raises(SetupError, match="AWS_"):
+        store.read("a")
+    assert answers == [503]

@@ -47,7 +47,8 @@ def highest_correlation(images: np.ndarray, real: np.ndarray) -> tuple[np.ndarra
 def radii(features: np.ndarray) -> np.ndarray:
     """To each one's third neighbour. These balls stand for the set's manifold (Kynkäänniemi et al. 2019)."""
     k = min(NEIGHBOURS, len(features) - 1)
-    return np.partition(distances(features, features), k, axis=1)[:, k]
+    stretches = (features[start : start + TILE] for start in range(0, len(features), TILE))
+    return np.concatenate([np.partition(distances(each, features), k, axis=1)[:, k].copy() for each in stretches])
 
 
 def precision_and_recall(real: np.ndarray, fake: np.ndarray) -> tuple[float, float]:
@@ -56,8 +57,7 @@ def precision_and_recall(real: np.ndarray, fake: np.ndarray) -> tuple[float, flo
     return float((between <= radii(real)).any(1).mean()), float((radii(fake) >= between.T).any(1).mean())
 
 
-def realism(fake: np.ndarray, real: np.ndarray) -> np.ndarray:
+def realism(fake: np.ndarray, real: np.ndarray, real_radii: np.ndarray) -> np.ndarray:
     """1 or more inside the real manifold. As in the paper, the larger half of the balls is left out."""
-    real_radii = radii(real)
     tight = real_radii <= np.median(real_radii)
     return (real_radii[tight] / distances(fake, real[tight]).clip(1e-6)).max(1)
