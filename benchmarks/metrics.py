@@ -1,8 +1,8 @@
 """The quality of five sets against torchmetrics, and scoring against torchmetrics and pycocotools."""
 
 import io
-import shutil
 import tempfile
+import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -47,8 +47,6 @@ def quality(folder: Path, network: str, count: int) -> None:
     features, logits = Network(network, False), Network(network, True)
 
     def ours() -> None:
-        for kind in ("features", "likeness", "quality"):
-            shutil.rmtree(folder / "store" / kind, ignore_errors=True)
         judging = {
             "features": network,
             "lpips": False,
@@ -134,6 +132,7 @@ def masks(folder: Path, count: int) -> None:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", UserWarning)  # torchmetrics on its buffers
     on_gpu = best_device().type == "cuda"
     for network, count in [("inception_v3.tv_in1k", 140 if on_gpu else 16), ("resnet18.a1_in1k", 64)]:
         with tempfile.TemporaryDirectory() as folder:

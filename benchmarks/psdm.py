@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchmarks import prompts
-from benchmarks.pipelines import SD_1_5, save_pipeline
-from benchmarks.timing import race
+from benchmarks.pipelines import SD_1_5, networks, save_pipeline
+from benchmarks.timing import operations, race
 from trainables.batches import as_batch
 from trainables.devices import best_device, device_name
 from trainables.examples import Examples
@@ -65,6 +65,16 @@ def training() -> None:
     race(f"A step of {batch} at {side} px, {device_name(device)}", entrants, rounds=3)
 
 
+def bound() -> None:
+    """The most that encoding each image only once can gain at the paper's 256 px, by counting arithmetic."""
+    with torch.device("meta"):
+        unet, vae, *_ = networks(SD_1_5)
+        text, image = torch.empty(1, 77, 768), torch.empty(1, 3, 256, 256)
+        learning = operations(lambda: unet(torch.empty(1, 4, 32, 32), 1, text).sample.sum().backward())
+        encoding = operations(lambda: vae.encoder(image))
+    print(f"An image: {learning / 1e9:.0f} GFLOP to learn, {encoding / 1e9:.0f} to encode. {1 + encoding / learning:.2f}× at most.")
+
+
 def a_pass_for_each_prompt(painter: PsdmPainter, request: Request) -> Tensor:
     latents, kinds, solver = painter.noise(request), painter.sampling.prompts, painter.solver()
     branches = [[Prompt()] * len(latents), *(painter.prompts(kind, request) for kind in kinds)]
@@ -99,5 +109,6 @@ def sampling(model: Psdm, weights: bytes) -> None:
 
 
 if __name__ == "__main__":
+    bound()
     training()
     sampling(*prompts.trained())

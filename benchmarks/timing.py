@@ -44,11 +44,11 @@ def race(
     An entrant may return a text on its result. For one that `trains`, the warm-up counts its arithmetic.
     """
     times, peaks = ({name: list[int | float]() for name in entrants} for _ in range(2))
-    notes, operations = dict[str, object](), dict[str, int]()
+    notes, counted = dict[str, object](), dict[str, int]()
     for turn in range(warm_up + rounds):
         for name, work in entrants.items():
             if trains and not turn:
-                operations[name] = _operations(work)
+                counted[name] = operations(work)
                 continue
             with _peak(found := list[int]()):
                 started, notes[name] = time.perf_counter(), work()
@@ -61,12 +61,12 @@ def race(
     for name, middle in middles.items():
         line = f"  {name:<18}{middle:8.3f} s  ({min(times[name]):.3f} to {max(times[name]):.3f})"
         line += f"  {[*middles.values()][-1] / middle:5.2f}×  {max(peaks[name]) / 1e6:6.0f} MB"
-        line += f"  {operations[name] / middle / _matrix_rate():4.0%} of the matrix rate" if trains else ""
+        line += f"  {counted[name] / middle / _matrix_rate():4.0%} of the matrix rate" if trains else ""
         print(line, notes[name] if isinstance(notes[name], str) else "", flush=True)
     return middles
 
 
-def _operations(work: Callable[[], object]) -> int:
+def operations(work: Callable[[], object]) -> int:
     from torch.utils.flop_counter import FlopCounterMode
 
     with FlopCounterMode(display=False) as counter:

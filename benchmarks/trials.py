@@ -1,9 +1,11 @@
 """One trial with its test score, against stock loops and `YOLO.train`, on the same images and cores.
 
 It is the pace of a worker that has run a trial before: both sides have their imports, and polyplab its decoded images.
+Arguments after the folder of images choose among the models.
 """
 
 import os
+import sys
 import tempfile
 from contextlib import redirect_stdout
 from functools import partial
@@ -29,13 +31,13 @@ ON_A_CPU = [
     {"model": "smp", "encoder": "resnet18", "image_size": 128, "steps": 10, "batch": 8},
     {"model": "classifier", "steps": 50},
     {"model": "classifier", "network": "resnet18", "image_size": 160, "steps": 10, "batch": 8},
-    {"model": "yolo", "steps": 50},
-    {"model": "yolo", "image_size": 192, "steps": 10},
+    {"model": "yolo", "epochs": 5},
+    {"model": "yolo", "image_size": 192, "epochs": 1},
 ]
 ON_A_GPU = [
     {"model": "smp", "encoder": "resnet34", "image_size": 256, "steps": 200, "cpus": 8},
     {"model": "classifier", "network": "resnet50", "image_size": 224, "steps": 200, "cpus": 8},
-    {"model": "yolo", "network": "yolov5m", "image_size": 512, "steps": 100, "cpus": 8},
+    {"model": "yolo", "network": "yolov5m", "image_size": 512, "epochs": 10, "cpus": 8},
 ]
 
 
@@ -54,7 +56,7 @@ def parts(plan: Plan, folder: Path) -> by_hand.Parts:
     return by_hand.Parts(*map(items, by_hand.Parts._fields))
 
 
-def yolo_train(task: Any, exported: Path, images: int, seed: int) -> str:
+def yolo_train(task: Any, exported: Path, seed: int) -> str:
     """With the same network, optimiser, steps and flips. It validates once, after its last epoch."""
     from ultralytics import YOLO
 
@@ -65,7 +67,7 @@ def yolo_train(task: Any, exported: Path, images: int, seed: int) -> str:
     threads, model = torch.get_num_threads(), YOLO(f"{task.network}.yaml")
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))  # it sets its own
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-        model.train(epochs=task.steps * task.batch // images, val=False, amp=False, cache="ram", **recipe, **common)
+        model.train(epochs=task.epochs, val=False, amp=False, cache="ram", **recipe, **common)
         score = model.val(split="test", **common).box.map50
     torch.set_num_threads(threads)
     return f"score {score:.2f}"
@@ -88,7 +90,7 @@ def compare(entry: dict[str, Any], folder: Path) -> None:
     if model.needs == "boxes":
         if not (exported := folder / "exported").exists():
             api.export_set(plan, "real", exported, "yolo")
-        peers = {"YOLO.train": lambda: yolo_train(model, exported, plan.cells[0].real.count, next(seeds))}
+        peers = {"YOLO.train": lambda: yolo_train(model, exported, next(seeds))}
     title = ", ".join(f"{key} {value}" for key, value in entry.items())
     race(f"A trial: {title}, {device_name(best_device())}", {"polyplab": ours} | peers, ROUNDS, trains=True)
 
@@ -101,7 +103,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source(Path(folder, "real"), IMAGES)
         for entry in ON_A_GPU if best_device().type == "cuda" else ON_A_CPU:
-            compare(entry, Path(folder))
+            if entry["model"] in (sys.argv[2:] or [entry["model"]]):
+                compare(entry, Path(folder))
 
 
 if __name__ == "__main__":

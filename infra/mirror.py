@@ -101,6 +101,11 @@ def serve(store: Store, port: int) -> int:
                 os.killpg(server.pid, signal.SIGTERM)  # its web workers too
 
 
+def _keep_quiet() -> None:
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+
+
 def _tags(values: dict[str, str]) -> list["RunTag"]:
     from mlflow.entities import RunTag
 
@@ -111,7 +116,7 @@ class Mirror:
     """One study's experiment."""
 
     def __init__(self, store: Store, study: str) -> None:
-        os.environ.update(ENVIRONMENT | dict(os.environ))
+        _keep_quiet()
         from mlflow import MlflowClient
 
         logging.getLogger("mlflow").setLevel(logging.ERROR)
@@ -134,6 +139,7 @@ class Mirror:
 
     def sync(self, entries: Sequence[Entry], complete: bool = True) -> str:
         """If the entries are `complete`, all other runs are outdated. Returns the experiment's id."""
+        _keep_quiet()  # again, since a Ray session ends by restoring the environment
         with self._lock:
             experiment = self._experiment()
             runs = self._runs(experiment)

@@ -174,7 +174,7 @@ class LiveMirror:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._mirror: Mirror | None = None
-        self._thread, self._due = ThreadPoolExecutor(1), time.monotonic() + SYNC_SECONDS
+        self._thread, self._due = ThreadPoolExecutor(1), 0.0  # MLflow loads while the workers do
         self._syncing: Future[str | None] | None = None
         self._shown: list[Entry] = []
 

@@ -11,7 +11,6 @@ import pandas as pd
 
 from orchestrator.analysis import slices
 from orchestrator.datasets import masks
-from orchestrator.datasets.importing import in_threads
 from orchestrator.datasets.layouts.item import Item
 from orchestrator.datasets.layouts.names import IMAGE_SUFFIXES
 from orchestrator.datasets.layouts.pairing import Owners, attach_masks, separate
@@ -20,6 +19,7 @@ from orchestrator.datasets.pictures import BadFile, Picture
 from orchestrator.datasets.problems import refuse
 from orchestrator.datasets.sources import files_in
 from orchestrator.datasets.tables import FileIndex, to_csv
+from orchestrator.datasets.threads import in_threads
 from orchestrator.watching import Watcher
 from search_spaces.document import read_text
 from trainables.errors import UserError

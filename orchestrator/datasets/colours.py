@@ -9,8 +9,9 @@ from infra import shards
 from infra.records import Record, Records, digest
 from infra.shards import Row
 from orchestrator.datasets import pictures, preparation
-from orchestrator.datasets.importing import in_threads, store_rows
+from orchestrator.datasets.importing import store_rows
 from orchestrator.datasets.rows import with_digest
+from orchestrator.datasets.threads import in_threads
 from orchestrator.watching import Watcher
 
 VERSION = 1

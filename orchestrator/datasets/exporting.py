@@ -13,8 +13,8 @@ from ruamel.yaml import YAML
 from infra.shards import Row
 from orchestrator.datasets import pictures
 from orchestrator.datasets.classes import boxes_of
-from orchestrator.datasets.importing import in_threads
 from orchestrator.datasets.tables import to_csv
+from orchestrator.datasets.threads import in_threads
 from trainables.errors import UserError
 
 Format = Literal["folder", "yolo", "coco"]

@@ -1,10 +1,8 @@
 """Importing a source into the store as Parquet shards, once for each content."""
 
 import json
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -23,6 +21,7 @@ from orchestrator.datasets.pictures import BadFile
 from orchestrator.datasets.problems import examples, refuse, such_as
 from orchestrator.datasets.reading import read_row
 from orchestrator.datasets.sources import digest_of_files, files_in, locate, visible_files
+from orchestrator.datasets.threads import in_threads
 from orchestrator.watching import Watcher
 from search_spaces import own_models
 from search_spaces.datasets import Source
@@ -212,17 +211,6 @@ def _decoded(root: Path, items: Sequence[Item], source: Source) -> Iterator[Row]
         elif not problems:
             yield result
     refuse(problems, "Mend or remove these files.")
-
-
-def in_threads(function: Callable[[Any], Any], inputs: Iterable[Any]) -> Iterator[Any]:
-    """Results in order, on all cores, at most two shards ahead of the reader. Decoders release the GIL."""
-    stream = iter(inputs)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        ahead: Iterator[Any] = iter(())
-        while chunk := list(islice(stream, shards.SHARD_ROWS)):
-            ready, ahead = ahead, pool.map(function, chunk)
-            yield from ready
-        yield from ahead
 
 
 def _is_shard(path: Path) -> bool:

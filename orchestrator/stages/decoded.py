@@ -15,6 +15,7 @@ from infra.store import Store
 from orchestrator.datasets import pictures
 from orchestrator.datasets.classes import boxes_of, classes_of
 from orchestrator.datasets.columns import user_columns
+from orchestrator.datasets.threads import in_threads
 from trainables.examples import Examples
 
 
@@ -59,7 +60,13 @@ def _decode(record: Record, listing: pd.DataFrame, side: int, path: Path) -> Non
             "Set RAY_TMPDIR to a folder on a larger disk."
         )
     rows = np.lib.format.open_memmap(path, "w+", layout, (len(listing),))
-    for position, row in enumerate(shards.read_rows(record.store, listing, list(shapes))):
-        rows["image"][position] = pictures.resize_image(pictures.stored_image(row["image"]), side)
+    columns = {name: np.asarray(rows[name]) for name in shapes}
+
+    def fill(placed: tuple[int, shards.Row]) -> None:
+        position, row = placed
+        columns["image"][position] = pictures.resize_image(pictures.stored_image(row["image"]), side)
         if row.get("mask"):
-            rows["mask"][position] = pictures.resize_mask(pictures.stored_mask(row["mask"]), side)
+            columns["mask"][position] = pictures.resize_mask(pictures.stored_mask(row["mask"]), side)
+
+    order = listing["shard"].to_numpy(str).argsort(kind="stable")  # a shuffled listing would load a shard for each row
+    list(in_threads(fill, zip(order, shards.read_rows(record.store, listing.iloc[order], list(shapes)), strict=True)))
