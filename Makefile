@@ -17,7 +17,7 @@ demo: install
 
 # The small models gain little from a second thread, and the tests on Ray need the cores to themselves.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/runs --ignore tests/cluster
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/runs --ignore tests/cluster
 	$(BIN)/pytest tests/runs
 
 # In a network of its own, which has nothing but loopback. See docs/clusters.md.

@@ -68,11 +68,11 @@ def training() -> None:
 def bound() -> None:
     """The most that encoding each image only once can gain at the paper's 256 px, by counting arithmetic."""
     with torch.device("meta"):
-        unet, vae, *_ = networks(SD_1_5)
+        unet, vae = networks(SD_1_5)
         text, image = torch.empty(1, 77, 768), torch.empty(1, 3, 256, 256)
         learning = operations(lambda: unet(torch.empty(1, 4, 32, 32), 1, text).sample.sum().backward())
         encoding = operations(lambda: vae.encoder(image))
-    print(f"An image: {learning / 1e9:.0f} GFLOP to learn, {encoding / 1e9:.0f} to encode. {1 + encoding / learning:.2f}× at most.")
+    print(f"{learning / 1e9:.0f} GFLOP to learn, {encoding / 1e9:.0f} to encode: {1 + encoding / learning:.2f}×")
 
 
 def a_pass_for_each_prompt(painter: PsdmPainter, request: Request) -> Tensor:

@@ -13,9 +13,11 @@ from benchmarks.plain_spade import PlainFcvgan
 from benchmarks.timing import race
 from trainables.batches import as_batch
 from trainables.devices import best_device, device_name, mixed_precision
-from trainables.generators.fcvgan.settings import Fcvgan
+from trainables.generators.fcvgan.settings import Fcvgan, FcvganSampling
 from trainables.generators.fcvgan.training import FcvganLearner
+from trainables.generators.stream import Request, randoms
 from trainables.run import LocalRun
+from trainables.weights import serialise
 
 ON_A_CPU: dict[str, Any] = {"tiny": {"preset": "tiny"}, "the paper's size": {"batch": 2}}
 ON_A_GPU: dict[str, Any] = {"the paper's size": {}}
@@ -32,12 +34,12 @@ def compare(title: str, settings: Fcvgan, device: torch.device) -> None:
     }
     race(f"FCVGAN step, {title}", steps, rounds, trains=True)
 
-    generator: Any = ours.product.generator
+    painter = settings.painter(serialise(ours.product.state_dict()), FcvganSampling(generator=""), device)
 
     @torch.no_grad()
     def paint() -> None:
         with mixed_precision(device):
-            generator.eval()(torch.randn(len(masks), settings.latent_size, device=device), masks).sum().item()
+            painter(Request(randoms(0, range(len(data)), None), data)).sum().item()
 
     race(
         f"FCVGAN sampling, {title}",

@@ -103,7 +103,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source(Path(folder, "real"), IMAGES)
         for entry in ON_A_GPU if best_device().type == "cuda" else ON_A_CPU:
-            if entry["model"] in (sys.argv[2:] or [entry["model"]]):
+            if entry["model"] in sys.argv[2:] or not sys.argv[2:]:
                 compare(entry, Path(folder))
 
 

@@ -57,6 +57,18 @@ def remember(store: Store, study: str, entries: Sequence[Entry]) -> None:
     store.write_json(f"studies/{study}/mlflow.json", [asdict(entry) for entry in entries])
 
 
+def is_up_to_date(store: Store, study: str, entries: Sequence[Entry]) -> bool:
+    """Whether the last thing that happened to the store's own database was a complete sync of these entries."""
+    with suppress(OSError):
+        return (store.local_folder / "mlflow" / "synced").read_text() == _receipt(store, study, entries)
+    return False
+
+
+def _receipt(store: Store, study: str, entries: Sequence[Entry]) -> str:
+    changed = (store.local_folder / "mlflow" / "mlflow.db").stat().st_mtime_ns
+    return digest([tracking_uri(store), changed, study, list(map(asdict, entries))])
+
+
 def sync_all(store: Store) -> dict[str, str]:
     """Returns each study's page in the UI."""
     pages = {}
@@ -149,6 +161,8 @@ class Mirror:
                 if outdated.info.status == "RUNNING":
                     self._client.set_terminated(outdated.info.run_id, "KILLED")
                 self._client.log_batch(outdated.info.run_id, tags=_tags({VERSION: "", CURRENT: "no"}))
+            if complete and not os.environ.get("MLFLOW_TRACKING_URI"):
+                (self._folder / "synced").write_text(_receipt(self._store, self._study, entries))
         return experiment
 
     def _experiment(self) -> str:

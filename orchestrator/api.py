@@ -20,7 +20,7 @@ from orchestrator.analysis.outcome import Outputs, gather
 from orchestrator.datasets import exporting, inspection, pictures
 from orchestrator.datasets.drawn import draw_dataset
 from orchestrator.datasets.importing import Importer
-from orchestrator.handover import cards, generating, sets
+from orchestrator.handover import cards, deploying, generating, models, predicting, sets
 from orchestrator.mirroring import LiveMirror
 from orchestrator.plan import Plan
 from orchestrator.planning.planner import Planner
@@ -124,7 +124,7 @@ def report(plan: Plan, watcher: Watcher = QUIET) -> Outputs:
 def _report(plan: Plan, live: LiveMirror, watcher: Watcher, anew: bool) -> Outputs:
     outputs = gather(plan, failures(plan))
     write_outputs(plan, outputs, anew)
-    if problem := live.finish(plan, outputs):
+    if problem := live.finish(plan, outputs, anew):
         watcher.note(problem)
     return outputs
 
@@ -170,6 +170,16 @@ def interpolate(plan: Plan, name: str, folder: Path, count: int | None = None, k
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "interpolation.png").write_bytes(pictures.encode_image(np.vstack(strips)))
     return Written(len(strips), count - len(strips))
+
+
+def predict(plan: Plan, arm: str, source: Path, folder: Path, watcher: Watcher = QUIET) -> int:
+    """Run an arm's best model on an image, a folder of them or a video. Returns the number of frames."""
+    return predicting.predict(models.best_model(plan, arm), source, folder, watcher)
+
+
+def export(plan: Plan, arm: str, folder: Path) -> list[str]:
+    """Write an arm's best model for use without polyplab. Returns the files' names."""
+    return deploying.export(plan, models.best_model(plan, arm), folder)
 
 
 def evaluate(

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from infra.errors import SetupError
-from infra.mirror import REPORT, Entry, Mirror, explained, remember
+from infra.mirror import REPORT, Entry, Mirror, explained, is_up_to_date, remember
 from infra.records import Progress
 from orchestrator.analysis.outcome import Outputs
 from orchestrator.plan import Cell, Plan
@@ -190,10 +190,12 @@ class LiveMirror:
         if any(entry.status == "RUNNING" for entry in self._shown):
             self._sync([replace(e, status="KILLED") if e.status == "RUNNING" else e for e in self._shown], False)
 
-    def finish(self, plan: Plan, outputs: Outputs) -> str | None:
+    def finish(self, plan: Plan, outputs: Outputs, anew: bool) -> str | None:
         """Returns a warning if MLflow could not be reached."""
         entries = _Entries(plan, (), {stage.key for stage in outputs.failures}, outputs).all()
         self._thread.shutdown()
+        if not anew and is_up_to_date(plan.store, plan.study.name, entries):  # loading MLflow takes seconds
+            return None
         return self._sync(entries, True)
 
     def _sync(self, entries: list[Entry], complete: bool) -> str | None:

@@ -9,6 +9,7 @@ from orchestrator.cli.options import KeepCopies, Overrides, StoreUri, target_of
 from trainables.errors import UserError
 
 app = typer.Typer()
+ArmOfStudy = Annotated[str, typer.Argument(metavar="STUDY:ARM", help="Such as study.yaml:mixed.")]
 
 
 @app.command()
@@ -38,6 +39,38 @@ def generate(
         printing.written(api.interpolate(planned, name, out, count, keep_copies), out / "interpolation.png", "strips")
     else:
         printing.written(api.generate(planned, name, out, count, masks, keep_copies, boxes or (), texts or ()), out)
+
+
+@app.command()
+def predict(
+    target: ArmOfStudy,
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="An image, a folder of them, or a video.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("predicted"),
+    overrides: Overrides = None,
+    store: StoreUri = None,
+) -> None:
+    """Run an arm's best model on new images."""
+    from orchestrator import api
+    from orchestrator.cli import terminal
+
+    study, arm = target_of(target, "ARM")
+    with terminal.Bars() as bars:
+        count = api.predict(api.plan(study, store, overrides or (), watcher=bars), arm, source, out, bars)
+    print(f"Wrote predictions and overlays for {count} image(s) to {out}.")
+
+
+@app.command()
+def export(
+    target: ArmOfStudy,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
+    overrides: Overrides = None,
+    store: StoreUri = None,
+) -> None:
+    """Write an arm's best model: weights, ONNX, how to use it, and a model card."""
+    from orchestrator import api
+
+    study, arm = target_of(target, "ARM")
+    print(f"Wrote {', '.join(api.export(api.plan(study, store, overrides or ()), arm, folder))} to {folder}.")
 
 
 @app.command()

@@ -42,6 +42,7 @@ class Catalogue:
         self.warnings: list[str] = []
         self._setting, self._records = setting, importer.records
         self._parts: dict[tuple[str, str, Annotation | None, tuple[str, ...]], Part] = {}
+        self.colour_references: dict[str, pd.DataFrame] = {}
         self._samples: dict[tuple[str, str, Annotation | None, int | None], Part] = {}
         self._has: dict[tuple[str, str, Annotation | None], bool] = {}
         self._test_sets: dict[Annotation, list[str]] = {}
@@ -193,7 +194,8 @@ class Catalogue:
         for name, dataset in self._datasets.items():
             if dataset.match_histogram:
                 reference = dataset.match_histogram if isinstance(dataset.match_histogram, str) else default or name
-                record = colour_matched(self._records, name, self.imports[name], self.rows(reference, "train"), watcher)
+                rows = self.colour_references[name] = self.rows(reference, "train")
+                record = colour_matched(self._records, name, self.imports[name], rows, watcher)
                 matched[name] = shards.read_listing(record).join(self.tables[name][["unit", "split", "reason"]])
         if matched:
             self.tables |= matched

@@ -17,15 +17,19 @@ from orchestrator.watching import Watcher
 VERSION = 1
 
 
+def pooled_histogram(records: Records, reference: pd.DataFrame) -> np.ndarray:
+    encoded = (row["image"] for row in shards.read_rows(records.store, reference, ["image"]))
+    counts = in_threads(lambda image: preparation.histogram(pictures.stored_image(image)).astype(np.int64), encoded)
+    return np.asarray(sum(counts))
+
+
 def colour_matched(records: Records, name: str, dataset: Record, reference: pd.DataFrame, watcher: Watcher) -> Record:
     """The data set, row for row, with each image's colours matched to the pooled histogram of `reference`."""
     reference_key = digest(sorted(reference["digest"]))
     folder = "dataset/" + digest(["matched", VERSION, dataset.folder, reference_key])
     if record := records.find(folder):
         return record
-    encoded = (row["image"] for row in shards.read_rows(records.store, reference, ["image"]))
-    counts = in_threads(lambda image: preparation.histogram(pictures.stored_image(image)).astype(np.int64), encoded)
-    pooled, listing = np.asarray(sum(counts)), shards.read_listing(dataset)
+    pooled, listing = pooled_histogram(records, reference), shards.read_listing(dataset)
 
     def matched(row: Row) -> Row:
         rgb = preparation.match_histogram(pictures.stored_image(row["image"]), pooled)

@@ -2,7 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 
@@ -25,30 +26,37 @@ def refuse_occupied(folder: Path) -> None:
         raise UserError(f"{folder} is not empty, and polyplab overwrites nothing. Name a new folder.")
 
 
-def export(rows: Iterable[Row], folder: Path, form: Format, card: str) -> int:
-    """The folder appears whole or not at all. Returns the number of images."""
+@contextmanager
+def appearing_whole(folder: Path) -> Iterator[Path]:
+    """Gives a draft, which becomes the folder if all goes well."""
     refuse_occupied(folder)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=folder.parent) as aside:
-            draft = Path(aside, "draft")
-            written = list(in_threads(lambda row: _write_pictures(row, draft, form), rows))
-            if not written:
-                raise UserError("There is no image to export.")
-            classes = sorted({box["label"] for row in written for box in row["boxes"] or ()}) or ["polyp"]
-            if form == "yolo":
-                _write_yolo(written, classes, draft)
-            else:
-                _write_coco(written, classes, draft / ("annotations.json" if form == "coco" else "boxes.json"))
-            (draft / "metadata.csv").write_bytes(to_csv(pd.DataFrame(map(_table_row, written))))
-            (draft / "README.md").write_text(card, encoding="utf-8")
+            (draft := Path(aside, "draft")).mkdir()
+            yield draft
             draft.replace(folder)
     except OSError as error:
         raise UserError(f"Cannot write {folder}: {error.strerror}. Name another folder.") from error
+
+
+def export(rows: Iterable[Row], folder: Path, form: Format, card: str) -> int:
+    """Returns the number of images."""
+    with appearing_whole(folder) as draft:
+        written = list(in_threads(lambda row: _write_pictures(row, draft, form), rows))
+        if not written:
+            raise UserError("There is no image to export.")
+        classes = sorted({box["label"] for row in written for box in row["boxes"] or ()}) or ["polyp"]
+        if form == "yolo":
+            _write_yolo(written, classes, draft)
+        else:
+            _write_coco(written, classes, draft / ("annotations.json" if form == "coco" else "boxes.json"))
+        (draft / "metadata.csv").write_bytes(to_csv(pd.DataFrame(map(_table_row, written))))
+        (draft / "README.md").write_text(card, encoding="utf-8")
     return len(written)
 
 
-def _write(path: Path, content: bytes) -> None:
+def write_file(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
 
@@ -60,12 +68,12 @@ def _write_pictures(row: Row, folder: Path, form: Format) -> Row:
     split = json.loads(row["metadata"]).get("split", "train")
     name = f"{split}/{row['id']}" if form == "yolo" else row["id"]
     # Encoding anew leaves behind whatever the camera or the clinic wrote into the file.
-    _write(folder / "images" / f"{name}.png", pictures.encode_image(pictures.stored_image(row["image"])))
+    write_file(folder / "images" / f"{name}.png", pictures.encode_image(pictures.stored_image(row["image"])))
     outlines = None
     if row["mask"] and form == "coco":
         outlines = _outlines(pictures.stored_mask(row["mask"]), row["boxes"])
     elif row["mask"]:
-        _write(folder / "masks" / f"{name}.png", pictures.encode_mask(pictures.stored_mask(row["mask"]), depth=8))
+        write_file(folder / "masks" / f"{name}.png", pictures.encode_mask(pictures.stored_mask(row["mask"]), depth=8))
     return row | {"image": None, "mask": bool(row["mask"]), "name": name, "split": split, "outlines": outlines}
 
 
@@ -133,7 +141,7 @@ def _write_yolo(rows: list[Row], classes: list[str], folder: Path) -> None:
         for box, (near, far) in zip(row["boxes"], boxes_of(row).corners.reshape(-1, 2, 2), strict=True):
             numbers = " ".join(f"{value:.8f}" for value in (*(near + far) / 2, *(far - near)))
             lines.append(f"{classes.index(box['label'])} {numbers}\n")
-        _write(folder / "labels" / f"{row['name']}.txt", "".join(lines).encode())
+        write_file(folder / "labels" / f"{row['name']}.txt", "".join(lines).encode())
     splits = {row["split"] for row in rows}
     # Ultralytics demands both keys. A folder that is not there stops it from validating on training images.
     parts = {split: f"images/{split}" for split in ("train", "val", *splits & {"test"})}

@@ -36,6 +36,13 @@ def field_of_view(rgb: np.ndarray) -> np.ndarray:
     return cv2.resize(inside, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
+def cropped(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[int, int, int, int]]:
+    """The field of view alone; its mask in the whole frame; and its left, top, width and height."""
+    left, top, width, height = cv2.boundingRect(inside := field_of_view(rgb))
+    picture = (rgb * inside[..., None])[top : top + height, left : left + width]
+    return np.ascontiguousarray(picture), inside, (left, top, width, height)
+
+
 def histogram(rgb: np.ndarray) -> np.ndarray:
     """3 × 256 counts of the lit pixels. A black border would otherwise decide the match."""
     lit = _lit(rgb).view(np.uint8)

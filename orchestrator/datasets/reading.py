@@ -15,7 +15,7 @@ from orchestrator.datasets.layouts.item import Item, Shape
 from orchestrator.datasets.layouts.names import stem_of
 from orchestrator.datasets.masks import Box
 from orchestrator.datasets.pictures import BadFile, Picture
-from orchestrator.datasets.preparation import field_of_view
+from orchestrator.datasets.preparation import cropped
 from orchestrator.datasets.rows import make_row
 from search_spaces.datasets import Source
 
@@ -143,8 +143,7 @@ def _name_classes(boxes: list[Box] | None, columns: dict[str, str], item: Item, 
 def _cropped(
     rgb: np.ndarray, mask: np.ndarray | None, boxes: list[Box] | None, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray | None, list[Box] | None]:
-    inside = field_of_view(rgb)
-    left, top, width, height = cv2.boundingRect(inside)
+    picture, inside, (left, top, width, height) = cropped(rgb)
     window = np.s_[top : top + height, left : left + width]
     if mask is not None:
         if np.count_nonzero(mask & inside) < 0.9 * np.count_nonzero(mask):
@@ -153,4 +152,4 @@ def _cropped(
     edges = {"x0": (left, width), "y0": (top, height), "x1": (left, width), "y1": (top, height)}
     moved = [b | {e: float(np.clip(b[e] - start, 0, side)) for e, (start, side) in edges.items()} for b in boxes or ()]
     kept = [each for each in moved if each["x1"] > each["x0"] and each["y1"] > each["y0"]]
-    return np.ascontiguousarray((rgb * inside[..., None])[window]), mask, None if boxes is None else kept
+    return picture, mask, None if boxes is None else kept

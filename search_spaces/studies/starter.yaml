@@ -16,6 +16,8 @@ generators:
 synthetic:
   prior: {generator: gan, latent: prior}    # new images, painted on the training masks
 
+# Each set is also judged by FID and its kin. That downloads two networks, unless you add: quality: {features: none}
+
 task: {model: unetpp, preset: tiny, train_on: kvasir}
 
 arms:                           # each is compared with the first, and all get the same number of steps

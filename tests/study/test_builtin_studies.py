@@ -69,6 +69,8 @@ def shrunk(study):
         each |= {"solver_steps": 2} if each["generator"] == "diffusion" else {}
     for each in study.get("arms", {}).values():
         each |= {"count": 8} if "count" in each else {}
+    if "lesions" in study["datasets"]:  # the cheapest study also covers this
+        study["seeds"], study["generators"]["diffusion"]["per_seed"] = 2, True
     if "folds" in str(study["datasets"]):
         study["seeds"], study["datasets"]["internal"]["split"] = 2, {"folds": 2}
     return study

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from mlflow import MlflowClient
 
-from infra.mirror import Entry, Mirror, remember, sync_all, tracking_uri
+from infra.mirror import Entry, Mirror, is_up_to_date, remember, sync_all, tracking_uri
 from infra.records import Progress
 from infra.store import open_store
 
@@ -57,6 +57,17 @@ def test_the_mirror_can_be_built_from_the_store_alone(store):
     client, (run,) = runs(store, "late")
     assert run.data.metrics == {"dice": 0.5}
     assert [each.path for each in client.list_artifacts(run.info.run_id)] == ["report.html"]
+
+
+def test_a_sync_is_skipped_only_while_nothing_has_changed(store, monkeypatch):
+    Mirror(store, "same").sync(entries := [replace(TRIAL, status="FINISHED")])
+    assert is_up_to_date(store, "same", entries) and not is_up_to_date(store, "same", [TRIAL])
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
+        assert not is_up_to_date(store, "same", entries)
+    client, (run,) = runs(store, "same")
+    client.delete_run(run.info.run_id)
+    assert not is_up_to_date(store, "same", entries)
 
 
 def test_a_copied_store_writes_nothing_to_where_it_came_from(store, tmp_path):

@@ -44,6 +44,8 @@ class Task(Model, ABC):
     augmentations: ClassVar[tuple[str, ...]] = ("flips", "rotation", "scale", "colour")
     confident: ClassVar[float]
     """The least confidence of a finding that is kept as an annotation, unless the study says otherwise."""
+    output: ClassVar[str] = ""
+    """What its ONNX file gives."""
 
     test_on: Names | None = None
     """The data sets whose test parts are scored. The default is all that have one. `train_on` stands for its own."""
@@ -80,6 +82,10 @@ class Task(Model, ABC):
     def borrow(self, file: Path | None) -> bytes:
         """The loan as safetensors, from its file if it is one."""
         raise NotImplementedError
+
+    def deployed(self, weights: bytes) -> dict[str, bytes]:
+        """The trained model in the files that other programs load, by their names."""
+        return {}
 
     @abstractmethod
     def learner(

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import parametrize
 
 from trainables.batches import as_batch
 from trainables.devices import place
@@ -17,6 +18,8 @@ class FcvganPainter:
         self.settings, self.latent, self.device = settings, sampling.latent, device
         self.network = place(Autoencoder(settings), device).eval()
         load_weights(self.network, weights)
+        for layer in filter(parametrize.is_parametrized, list(self.network.modules())):
+            parametrize.remove_parametrizations(layer, "weight")  # the spectral norms no longer change
 
     def __call__(self, request: Request) -> Tensor:
         assert request.sources

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 class Classifier(Classification):
+    output = "N x classes: their probabilities."
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "image_size": 64,
@@ -51,6 +52,14 @@ class Classifier(Classification):
         from trainables.tasks.classification.training import ClassificationLearner
 
         return ClassificationLearner(self, train, validation, seed, run)
+
+    def deployed(self, weights: bytes) -> dict[str, bytes]:
+        from torch import nn
+
+        from trainables.tasks.classification.training import loaded
+        from trainables.tasks.deploying import as_onnx
+
+        return {"model.onnx": as_onnx(nn.Sequential(loaded(self, weights), nn.Softmax(1)), self.image_size)}
 
     def predict(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[np.ndarray]:
         from trainables.tasks.classification.training import predict

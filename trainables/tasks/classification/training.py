@@ -64,7 +64,10 @@ class ClassificationLearner(Learner):
         return {f"val_{name}": scores[name] for name in ("auc", "f1")}
 
 
+def loaded(settings: Classifier, weights: bytes) -> nn.Module:
+    load_weights(trained := network(settings, download=False), weights)
+    return trained.eval()
+
+
 def predict(settings: Classifier, weights: bytes, examples: Examples, device: torch.device) -> Iterator[np.ndarray]:
-    trained = place(network(settings, download=False), device).eval()
-    load_weights(trained, weights)
-    return _probabilities(trained, examples, settings.batch, device)
+    return _probabilities(place(loaded(settings, weights), device), examples, settings.batch, device)

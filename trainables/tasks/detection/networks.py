@@ -1,9 +1,11 @@
 """Ultralytics' detection networks: by name, from a file, or from polyplab's own weights."""
 
+import io
 import math
 import re
 import urllib.request
 from collections.abc import Iterator
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 
@@ -111,6 +113,16 @@ class Detector(nn.Module):
         loaded = cls(settings, detector(architecture, len(settings.class_names)), architecture)
         loaded.load_state_dict(tensors)
         return place(loaded, device)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(images)[0]
+
+    def for_ultralytics(self, side: int) -> bytes:
+        network: Any = deepcopy(self.network)
+        network.names = dict(enumerate(self.class_names.tolist()))
+        network.yaml = network.yaml | {"yaml_file": Path(network.yaml.get("yaml_file", "")).name}
+        torch.save({"model": network, "train_args": {"task": "detect", "imgsz": side}}, file := io.BytesIO())
+        return file.getvalue()
 
     def detect(self, examples: Examples) -> Iterator[Detections]:
         """In float32, since bfloat16 would round a box's edges to several pixels."""

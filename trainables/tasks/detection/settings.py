@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 
 class Yolo(Detection):
     augmentations = (*Detection.augmentations, "mosaic", "mixup")
+    output = (
+        "As from Ultralytics, in pixels of the input. N x (4 + classes) x candidates: centre, size and each class's "
+        "score, for NMS at an IoU of 0.7. A head that needs no NMS gives N x 300 x 6: corners, score and class."
+    )
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "image_size": 64,
@@ -75,6 +79,15 @@ class Yolo(Detection):
         from trainables.tasks.detection.training import YoloLearner
 
         return YoloLearner(self, train, validation, seed, run, borrowed)
+
+    def deployed(self, weights: bytes) -> dict[str, bytes]:
+        import torch
+
+        from trainables.tasks.deploying import as_onnx
+        from trainables.tasks.detection.networks import Detector
+
+        detector = Detector.load(self, weights, torch.device("cpu"))
+        return {"model.pt": detector.for_ultralytics(self.image_size), "model.onnx": as_onnx(detector, self.image_size)}
 
     def predict(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Detections]:
         from trainables.tasks.detection.networks import Detector

@@ -26,6 +26,7 @@ TINY = {"image_size": 64, "learning_rate": 3e-3, "schedule": "cosine", "steps": 
 
 class Segmenter(Task):
     main_metric, needs, confident = "dice", "mask", 0.8
+    output = "N x size x size: the probability of polyp. Resize it bilinearly to the image, then apply the threshold."
 
     learning_rate: PositiveFloat = 1e-4
     schedule: Schedule = "plateau"
@@ -62,6 +63,12 @@ class Segmenter(Task):
         from trainables.tasks.segmentation.training import probabilities
 
         return probabilities(self, weights, examples, device)
+
+    def deployed(self, weights: bytes) -> dict[str, bytes]:
+        from trainables.tasks.deploying import as_onnx
+        from trainables.tasks.segmentation.training import Segmenting
+
+        return {"model.onnx": as_onnx(Segmenting(self, weights), self.image_size)}
 
     def findings(self, weights: bytes, examples: Examples, device: torch.device) -> Iterator[Finding]:
         from trainables.tasks.findings import in_both_views, of_masks

@@ -66,12 +66,23 @@ class SegmentationLearner(Learner):
         return {self.validation_metric: mean_over(self.validation, per_image, self.settings.batch, self.run)}
 
 
+class Segmenting(nn.Module):
+    """From images in [0, 1] to the probability of polyp."""
+
+    def __init__(self, settings: Segmenter, weights: bytes) -> None:
+        super().__init__()
+        self.network = _network(settings, download=False, device=torch.device("cpu"))
+        load_weights(self.network, weights)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(images).float().sum(1).sigmoid()
+
+
 def probabilities(
     settings: Segmenter, weights: bytes, examples: Examples, device: torch.device
 ) -> Iterator[np.ndarray]:
-    network = _network(settings, download=False, device=device).eval()
-    load_weights(network, weights)
+    network = place(Segmenting(settings, weights), device).eval()
     for batch in in_order(examples, settings.batch, device):
         with torch.no_grad(), mixed_precision(device):
-            logits = network(batch.images)
-        yield from logits.float().sum(1).sigmoid().cpu().numpy()
+            found = network(batch.images)
+        yield from found.cpu().numpy()
