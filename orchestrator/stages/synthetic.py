@@ -120,18 +120,10 @@ class Stream(Stage):
 
 
 @dataclass(frozen=True, eq=False)
-class Block(Stage):
-    kind = "block"
+class Painting(Stage):
     runs_as = "task"
 
     stream: Stream
-    number: int
-    label: str | None
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        own = {"first": self.number * BLOCK, "samples": BLOCK} | ({"class": self.label} if self.label else {})
-        return self.stream.sampling.identity() | own
 
     @property
     def inputs(self) -> dict[str, Stage]:
@@ -140,6 +132,19 @@ class Block(Stage):
     @property
     def resources(self) -> Resources:
         return self.stream.generator.seat
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Painting):
+    kind = "block"
+
+    number: int
+    label: str | None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        own = {"first": self.number * BLOCK, "samples": BLOCK} | ({"class": self.label} if self.label else {})
+        return self.stream.sampling.identity() | own
 
     def compute(self, job: Job) -> dict[str, Any]:
         part, side = self.stream.masks, self.stream.generator.model.image_size
@@ -156,25 +161,14 @@ class Block(Stage):
 
 
 @dataclass(frozen=True, eq=False)
-class Gallery(Stage):
+class Gallery(Painting):
     """A sample on each of the same few masks for every stream that paints them."""
 
     kind = "gallery"
-    runs_as = "task"
-
-    stream: Stream
 
     @property
     def settings(self) -> dict[str, Any]:
         return self.stream.settings
-
-    @property
-    def inputs(self) -> dict[str, Stage]:
-        return self.stream.inputs
-
-    @property
-    def resources(self) -> Resources:
-        return self.stream.generator.seat
 
     def compute(self, job: Job) -> dict[str, Any]:
         stream, painted = self.stream, list[Row]()
