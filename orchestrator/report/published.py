@@ -50,7 +50,7 @@ def published(plan: Plan, outputs: Outputs) -> Iterator[Table]:
             q.test_set,
             METRIC_NAMES.get(q.metric, q.metric),
             f"{value:g}".replace("-", "−"),
-            _own(plan, outputs, q, name),
+            _own(plan, outputs, q, name) or "none",
         )
         for q in plan.study.published
         for name, value in q.values.items()

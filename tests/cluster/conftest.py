@@ -18,6 +18,7 @@ from botocore.exceptions import ClientError
 from tests.cluster import servers
 from tests.cluster.servers import BIN, until
 from tests.helpers import generating, own_models, polyplab, write_study
+from tests.runs.conftest import finished  # noqa: F401 (a fixture)
 
 ROOT = Path(__file__).parents[2]
 

@@ -110,9 +110,9 @@ def test_pretrained_weights_are_fetched_once_and_fill_all_but_the_class_layers(p
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=path.parent)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setattr(networks, "RELEASE", f"http://127.0.0.1:{server.server_port}")
-        model.preflight()
+        model.borrow(None)
         with pytest.raises(UserError, match=r"Cannot download .*yolov5su.pt(.|\n)*pretrained: false"):
-            model.changed(network="yolov5s").preflight()
+            model.changed(network="yolov5s").borrow(None)
         server.shutdown()
     started = model.learner([TRAIN], VALIDATION, 0, LocalRun(), model.borrow(None)).network.state_dict()
     for key, value in original.state_dict().items():

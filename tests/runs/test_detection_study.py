@@ -95,8 +95,10 @@ def test_the_verdict_slices_and_curves_agree_with_the_results(folder):
 def test_the_report_names_the_annotator_and_shows_no_real_frame(folder):
     report = (folder / "polyplab-store/studies/test/report.html").read_text()
     assert "video unannotated is model-labelled, by yolo as in the arm real, trained on real train" in report
-    assert "video ×8 shows or reproduces patients" in report
-    assert "<td>fakes ×8</td><td>no polyp</td><td>yolo with {steps:1}</td><td>128</td>" in report
+    assert "video ×8 may show or reproduce patients" in report
+    assert "<td>fakes ×8</td><td>no polyp</td><td>yolo with {steps:1}</td><td>128</td>" in report.replace(
+        ' class="label"', ""
+    )
 
 
 def test_mlflow_has_the_generators_curves_grids_and_clusters_and_no_run_of_ultralytics(folder):

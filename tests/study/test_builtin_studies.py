@@ -40,7 +40,7 @@ def data(drawn, tmp_path_factory):
         draw_dataset(data / name, 16, side=32, seed=seed)
     table = pd.read_csv(data / "PolypGen/metadata.csv")
     table.assign(centre=np.repeat(["C1", "C6"], [12, 4])).to_csv(data / "PolypGen/metadata.csv", index=False)
-    table.assign(colour="red").to_csv(data / "reports.csv", index=False)
+    table[["file_name"]].assign(colour="red").to_csv(data / "reports.csv", index=False)
     for name in ("kvasir", "clinicdb"):
         save(data / f"{name}-test.txt", "drawn-0000\ndrawn-0001\n")
     table = pd.read_csv(labelled(drawn, data / "internal") / "metadata.csv")
@@ -91,12 +91,12 @@ def test_it_plans_and_runs_and_every_published_figure_finds_its_match(name, data
     # After two steps no detector finds anything, so as an annotator it is scripted.
     found = Finding(Boxes(np.array([[0.2, 0.2, 0.6, 0.6]]), np.array(["polyp"])), 1, 1, False)
     monkeypatch.setattr(Yolo, "findings", lambda self, weights, examples, device: [found] * len(examples))
-    YAML(typ="safe").dump(shrunk(YAML(typ="safe").load(path)), path)
+    save(path, shrunk(YAML(typ="safe").load(path)))
     outputs = run_here(plan := api.plan(path, data.parent / "store"))
     assert not outputs.unfinished
     assert len(outputs.quality) and len(outputs.comparisons) >= len(plan.study.settings[0].pairs)
     for table in published(plan, outputs):
-        unmatched = table.cells[(table.cells["Here"] == "") & (table.cells["Metric"] != "relative_gain")]
+        unmatched = table.cells[(table.cells["Here"] == "none") & (table.cells["Metric"] != "relative_gain")]
         # Untrained filters give no IS or LPIPS, and the quoted GANs are not in the study.
         assert set(unmatched["Arm or set"][~unmatched["Metric"].isin(["IS", "lpips_nearest"])]) <= {
             "DCGAN",

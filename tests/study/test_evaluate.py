@@ -166,4 +166,4 @@ def test_the_jackknife_gives_the_spread_of_map50_over_fresh_test_sets():
     estimates = [over_seeds_and_groups(np.stack([each, each]), np.arange(40)) for each in values]
     assert [each.difference for each in estimates] == pytest.approx([each.summary(0)["map50"] for each in sets])
     spread = np.var([each.difference for each in estimates])
-    assert np.mean([each.variance for each in estimates]) == pytest.approx(spread, rel=0.25)
+    assert np.mean([each.error**2 for each in estimates]) == pytest.approx(spread, rel=0.25)

@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import api
-from orchestrator.analysis.evidence import Evidence
-from orchestrator.analysis.results import _planned
+from orchestrator.analysis.results import questions
 from orchestrator.datasets.drawn import draw_dataset
 from orchestrator.datasets.problems import without_names
 from orchestrator.stages.synthetic import Stream
@@ -149,7 +148,7 @@ def test_folders_of_patients_are_no_classes_and_their_names_stay_out_of_shared_t
 def test_a_test_set_with_no_polyp_takes_no_share_of_the_error_rate(plan):
     study = plan("datasets.extra.annotations=negative", "datasets.extra.split=test", added="bare")
     assert list(study.cells[0].scores) == ["real", "extra"]
-    assert [test for test, _ in _planned(study, Evidence(study))] == ["real"]
+    assert [each.test_set for each in questions(study)] == ["real"]
 
 
 def test_balancing_fills_each_class_up_to_the_largest_and_asks_no_annotator(plan):
