@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -65,6 +66,11 @@ def _read(path: Path) -> pd.DataFrame:
         kept.append(dict.fromkeys(PLACE, "") | row | {"value": _number(written, f"{path}, line {line}"), "line": line})
     table = pd.DataFrame(kept, columns=[*PLACE, "value", "fold", "line"])
     table["metric"] = table["metric"].map(str.lower)
+    for column in PLACE:
+        spellings: dict[str, str] = {}
+        for name, line in table[[column, "line"]].drop_duplicates(column).to_numpy():
+            if (first := spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+                raise UserError(f"{path}, line {line}: '{name}' may be '{first}'. Spell them alike, or more apart.")
     if len(again := table[table.duplicated(PLACE)]):
         raise UserError(
             f"{path}, line {again['line'].iloc[0]}: this arm, seed, test set and metric have a value already. "

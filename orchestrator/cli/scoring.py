@@ -47,5 +47,5 @@ def compare(
     from orchestrator import api
     from orchestrator.datasets.tables import to_csv
 
-    sys.stdout.write(to_csv(api.compare(results, references or (), metric)).decode())
+    sys.stdout.buffer.write(to_csv(api.compare(results, references or (), metric)))
     print("note: these intervals cover seeds only, and not the choice of test patients.", file=sys.stderr)

@@ -71,6 +71,7 @@ def test_arms_are_paired_by_seed_and_folds_are_corrected(compare):
         (TABLE.assign(value="83%"), (), "line 2: '83%' is no number"),
         (pd.concat([TABLE.assign(metric="a"), TABLE.assign(metric="b")]), (), "Name one of a, b with --metric"),
         (TABLE, (["rael"],), "Did you mean 'real'"),
+        (pd.concat([TABLE[:4], TABLE[4:].replace("real", "Real")]), (), "line 6: 'Real' may be 'real'"),
         (TABLE[:5], (), "no two arms"),
         (TABLE[:0], (), "no two arms"),
     ],
