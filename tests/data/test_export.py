@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from pycocotools.coco import COCO
 
 from orchestrator import api
-from tests.helpers import frame, planned, polyplab, save, save_pairs
+from tests.helpers import KINDS, frame, planned, polyplab, save, save_pairs
 from trainables.errors import UserError
 
 
@@ -72,3 +72,28 @@ def test_inspect_counts_and_draws(root, tmp_path):
     colours = {colour for _, colour in Image.open(found["contact_sheet"]).getcolors(10**6)}
     assert (255, 255, 0) in colours
     assert "a/3, b/3" in polyplab("data", "inspect", root, cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("form", ["folder", "yolo", "coco"])
+def test_exports_are_upright_whatever_the_exif_orientation(tmp_path, form):
+    source, out, exif = tmp_path / "turned", tmp_path / "out", Image.Exif()
+    for orientation in range(1, 9):
+        exif[ExifTags.Base.Orientation] = orientation
+        save(source / f"images/{orientation}.jpg", frame(1)[0], exif=exif)
+        save(source / f"masks/{orientation}.png", frame(1)[1], exif=exif)
+    api.export_source(str(source), out, form, tmp_path / "store")
+    for number in range(1, 9):
+        image, mask = (ImageOps.exif_transpose(Image.open(next(source.glob(f"{k}/{number}.*")))) for k in KINDS)
+        written = Image.open(next(out.glob(f"images/**/{number}.png")))
+        assert np.array_equal(written, image) and not written.getexif()
+        near, far = np.reshape(mask.getbbox(), (2, 2))
+        if form == "yolo":
+            box = np.loadtxt(out / f"labels/train/{number}.txt")[1:] * np.tile(image.size, 2)
+            assert box == pytest.approx([*(near + far) / 2, *(far - near)], abs=1e-3)
+        elif form == "coco":
+            coco = COCO(out / "annotations.json")
+            (annotation,) = coco.imgToAnns[number]
+            assert annotation["bbox"] == [*near, *(far - near)]
+            assert np.array_equal(coco.annToMask(annotation) * 255, mask)
+        else:
+            assert np.array_equal(Image.open(out / f"masks/{number}.png"), mask)

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 from scipy import ndimage
 
 from orchestrator.datasets import masks
-from orchestrator.datasets.pictures import BadFile, Picture
+from orchestrator.datasets.pictures import BadFile, Picture, resize_mask
 from tests.helpers import corners, frame, imported, save, save_pairs
 from trainables.errors import UserError
 
@@ -203,3 +203,41 @@ def test_a_jpeg_cut_anywhere_is_refused(share):
     Image.fromarray(IMAGE).save(whole := io.BytesIO(), "JPEG")
     with pytest.raises(BadFile):
         Picture(whole.getvalue()[: int(share * whole.tell())]).rgb()
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_a_palette_image_gets_the_palettes_colours(root, load, suffix):
+    save(root / "masks/1.png", MASK)
+    (root / "images").mkdir()
+    (indexed := Image.fromarray(IMAGE).quantize(64)).save(root / f"images/1.{suffix}")
+    assert (load()["1"]["image"] == np.reshape(indexed.getpalette(), (-1, 3))[np.asarray(indexed)]).all()
+
+
+def test_tiffs_whose_colours_cannot_be_known_are_refused_by_name(root, load):
+    save_pairs(root, "images/{}.tif")
+    tifffile.imwrite(root / "images/1.tif", IMAGE * np.uint16(16), photometric="rgb")
+    tifffile.imwrite(root / "images/2.tif", IMAGE / np.float32(255), photometric="rgb")
+    Image.fromarray(IMAGE).convert("CMYK").save(root / "images/3.tif")
+    with pytest.raises(UserError) as refusal:
+        load()
+    for problem in ("1.tif uses 12 or fewer of its 16 bits", "2.tif holds float32", "3.tif is a SEPARATED TIFF"):
+        assert problem in str(refusal.value)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_mask_drawn_on_the_stored_pixels_is_turned_with_them_or_pointed_out(root, tmp_path, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    save(root / "images/1.png", np.where(POLYP[..., None], 255, IMAGE // 2), exif=exif)
+    save(root / "masks/1.png", MASK)
+    rows, warnings = imported(root, tmp_path / "store")
+    sides_swap = orientation > 4
+    assert (rows["1"]["mask"] == (rows["1"]["image"][..., 0] == 255)).all() == sides_swap
+    assert any("taken as upright" in warning for warning in warnings) != sides_swap
+
+
+@pytest.mark.parametrize("side", [16, 48, 144])
+def test_a_mask_is_resized_to_the_pixels_nearest_to_each_centre(side):
+    mask = np.random.default_rng(0).integers(2, size=(48, 80), dtype=np.uint8)
+    down, across = (((np.arange(side) + 0.5) * length / side).astype(int) for length in mask.shape)
+    assert (resize_mask(mask, side) == mask[down][:, across]).all()

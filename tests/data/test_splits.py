@@ -17,6 +17,7 @@ from orchestrator.analysis import results
 from orchestrator.datasets import fingerprints, pictures, preparation
 from orchestrator.datasets.dealing import deal, nested_order
 from orchestrator.datasets.drawn import draw_dataset
+from orchestrator.stages.stage import walk
 from tests.helpers import frame, generating, planned, save, splits
 from trainables.errors import UserError
 
@@ -264,3 +265,39 @@ def test_copies_of_real_frames_are_known_also_when_displaced_and_other_frames_ar
     moved = [fingerprints.fingerprint(np.roll(each, (2, -2), (0, 1))[:, ::-1].copy()) for each in frames[:100]]
     assert fingerprints.reproduce(moved, real).mean() > 0.95
     assert not fingerprints.reproduce(others, real).any()
+
+
+def test_a_split_of_frames_with_no_known_patient_gets_a_warning(source, tmp_path):
+    pd.read_csv(source / "metadata.csv")[:40].to_csv(source / "metadata.csv", index=False)
+    warnings = api.describe(planned(tmp_path, datasets={"a": {"source": source}}))["warnings"]
+    assert "a names no patient or video for 20 images" in " ".join(warnings)
+
+
+def test_a_training_fraction_holds_for_generator_masks_annotator_and_filters(source, tmp_path):
+    sections = generating(source) | {"quality": {"features": "none"}}
+    sections["datasets"]["drawn"]["train_fraction"] = 0.5
+    sections["generators"]["style"] = {"model": "stylegan2", "preset": "tiny"}
+    sections["synthetic"]["prior"]["keep"] = {"agreement": 0.5, "realism": 0.5, "copies": False}
+    sections["synthetic"]["bare"] = {"generator": "style"}
+    sections["arms"]["mixed"]["add"] = ["prior", "bare"]
+    plan = planned(tmp_path, **sections)
+    table, behind = results.splits(plan), list(walk(plan.cells[1].added, plan.records))
+    assert {"generator", "annotate", "agreement", "likeness"} <= {stage.kind for stage in behind}
+    seen = {id for each in behind if each.kind == "part" for id in shards.read_listing(plan.records[each.folder])["id"]}
+    assert seen == ids(table, "train") | ids(table, "val")
+    assert len(ids(table, "train")) == 21
+
+
+@pytest.mark.parametrize("edited", ["mask", "label"])
+def test_an_edited_annotation_trains_anew(source, tmp_path, edited):
+    def trial():
+        return planned(tmp_path, datasets={"a": {"source": source, "split": {"test": "test.txt"}}}).cells[0].trial
+
+    save(tmp_path / "test.txt", "\n".join(names(range(10))))
+    parts = {key: each.key for key, each in trial().inputs.items()}
+    if edited == "mask":  # turned, it keeps its area, and so its place in the split
+        for file in (source / "masks").iterdir():
+            save(file, np.asarray(Image.open(file))[::-1].copy())
+    else:
+        save(source / "metadata.csv", (source / "metadata.csv").read_text().replace("flat", "flax"))
+    assert all(each.key != parts[key] for key, each in trial().inputs.items())

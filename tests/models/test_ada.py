@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from tests.models.helpers import learner, tiny
+from tests.models.helpers import SavingRun, learner, tiny, train
 from trainables.generators.stylegan import ada, losses
 from trainables.generators.stylegan.discriminator import Discriminator
 from trainables.run import LocalRun
@@ -103,3 +103,13 @@ def test_p_moves_by_the_worked_step_and_stays_between_zero_and_its_cap():
         assert bool(trainee.warnings()) == (update >= 15)
         trainee.control.update(1)
     assert trainee.control.p == 0.85
+
+
+def test_a_resume_keeps_p_and_a_capped_p_is_logged_and_reported(monkeypatch):
+    monkeypatch.setattr(ada.Control, "TARGET", -2)  # so that p always rises, by a half
+    model = tiny("stylegan2", steps=9, validate_every=9, ada_images=32)
+    unbroken = train(model, first := SavingRun())
+    assert list(first.curves["ada_p"].values()) == pytest.approx([0] * 3 + [0.5] * 4 + [0.85] * 2)
+    assert "stayed at its cap" in unbroken.facts["warnings"][0]
+    assert train(model, second := SavingRun(resume_from=first.checkpoints[5])) == unbroken
+    assert second.checkpoints == first.checkpoints[6:]

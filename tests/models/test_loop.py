@@ -81,3 +81,16 @@ def test_divergence_stops_the_run_and_leaves_the_last_good_checkpoint():
     with pytest.raises(ModelError, match="diverged"):
         walk([0] * 9, run := SavingRun(), breaks_at=3)
     assert len(run.checkpoints) == 3
+
+
+def test_a_resume_keeps_the_plateau_rate_and_the_count_towards_patience():
+    scores, settings = [1] + [0] * 19, {"steps": 20, "schedule": "plateau", "patience": 12, "checkpoint": "last"}
+    walk(scores, first := SavingRun(), **settings)
+    distance, resumed = walk(scores[8:], SavingRun(resume_from=first.checkpoints[7]), **settings)
+    assert (distance, resumed.facts["steps"]) == (6 + 5 / 2 + 2 / 4, 13)
+
+
+def test_weights_that_diverge_between_two_points_of_a_curve_are_never_saved():
+    with pytest.raises(ModelError, match="no longer finite"):
+        walk([0], run := SavingRun(), breaks_at=3, steps=1000, validate_every=1000)
+    assert len(run.checkpoints) == 3

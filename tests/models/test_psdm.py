@@ -15,6 +15,7 @@ from benchmarks.psdm import a_pass_for_each_prompt
 from tests.models.helpers import CPU, TRAIN, SavingRun, learner, samples, tiny, train
 from trainables.errors import ModelError, UserError
 from trainables.examples import Examples
+from trainables.generators.psdm.autoencoder import Autoencoder
 from trainables.generators.psdm.denoiser import Denoiser
 from trainables.generators.psdm.layouts import ellipses
 from trainables.generators.psdm.sampling import guided, mixing_weights
@@ -221,3 +222,23 @@ def test_a_real_text_encoder_gives_like_prompts_like_tokens():
     encode = TextEncoder(tiny("psdm", text_encoder="sentence-transformers/all-MiniLM-L6-v2"), CPU).encode
     red, reddish, other = (encode(each).mean(0) for each in ("red polyp", "reddish polyp", "located at top left"))
     assert (red - reddish).norm() < (red - other).norm() / 1.5
+
+
+@pytest.mark.parametrize("route", ["channels", "tokens"])
+def test_under_the_same_noise_another_mask_gives_another_image(route):
+    weights = train(model := tiny("psdm", mask_route=route, steps=2, condition_dropout=0)).weights
+    first, again, other = (
+        samples(model, weights, range(1), sources=Examples(TRAIN.images[:1], TRAIN.masks[row : row + 1]))[0].image
+        for row in (0, 0, 1)
+    )
+    assert (first == again).all() and (first != other).any()
+
+
+def test_a_pipeline_saved_in_half_precision_trains_in_float32_and_its_vae_ignores_autocast(base, tmp_path):
+    StableDiffusionPipeline.from_pretrained(base).to(torch.float16).save_pretrained(tmp_path)
+    denoiser = Denoiser(tiny("psdm", base=str(tmp_path), lora_rank=2), (4, 4, 4), CPU)
+    assert {each.dtype for each in (*denoiser.trained().values(), denoiser.text.encode("red"))} == {torch.float32}
+    autoencoder, images = Autoencoder(str(tmp_path), None, CPU), torch.rand(1, 3, 32, 32)
+    exact = autoencoder.decode(autoencoder.encode(images)[0])
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(autoencoder.decode(autoencoder.encode(images)[0]), exact)

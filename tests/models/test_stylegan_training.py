@@ -12,9 +12,10 @@ from sklearn.metrics.pairwise import polynomial_kernel
 
 from tests.models.helpers import CPU, coloured, learner, samples, tiny, train
 from trainables.errors import ModelError
-from trainables.generators.stream import randoms
+from trainables.generators.stream import Request, as_pixels, randoms
 from trainables.generators.stylegan import losses
 from trainables.generators.stylegan.guidance import GUIDE, Guide, fit_guide
+from trainables.generators.stylegan.monitor import ACROSS, OWN_STREAM
 from trainables.metrics.distributions import fid, kid
 from trainables.run import LocalRun
 from trainables.weights import serialise
@@ -151,3 +152,13 @@ def test_fid_and_kid_equal_their_textbook_forms_also_with_fewer_images_than_feat
 def test_kid_of_large_sets_is_the_mean_over_subsets():
     x, y = np.random.default_rng(0).normal(size=(2, 2000, 4))
     assert kid(x[:500], y + 1) == pytest.approx((kid(x[:500], y[:1000] + 1) + kid(x[:500], y[1000:] + 1)) / 2)
+
+
+def test_reloaded_weights_give_the_samples_that_the_training_showed_and_others_are_an_error(trained):
+    result, run = trained
+    painter = MODEL.painter(result.weights, MODEL.sampling(generator="g"), CPU)
+    with torch.no_grad():
+        again = as_pixels(painter(Request(randoms(0, range(ACROSS), OWN_STREAM), None, "blue")))
+    assert (again == run.pictures[result.facts["kept_step"]][0]).all()
+    with pytest.raises(RuntimeError, match="size mismatch"):
+        samples(MODEL.changed(max_width=8), result.weights, range(1))

@@ -1,5 +1,8 @@
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from mlflow import MlflowClient
@@ -7,6 +10,8 @@ from mlflow import MlflowClient
 from infra.mirror import Entry, Mirror, is_up_to_date, remember, sync_all, tracking_uri
 from infra.records import Progress
 from infra.store import open_store
+from orchestrator import mirroring
+from tests.helpers import planned
 
 TRIAL = Entry("key", "real seed 0", "RUNNING", {"arm": "real"}, curves="trial/key")
 
@@ -77,3 +82,45 @@ def test_a_copied_store_writes_nothing_to_where_it_came_from(store, tmp_path):
     Mirror(copy, "copied").sync([entry])
     _, (run,) = runs(copy, "copied")
     assert run.info.artifact_uri.startswith(tmp_path.as_uri())
+
+
+def test_writers_that_meet_on_a_fresh_store_raise_nothing_and_make_each_run_once(tmp_path):
+    store, start = open_store(tmp_path), threading.Barrier(4)
+    entries = [Entry(f"key {number}", f"seed {number}", "FINISHED", {}) for number in range(6)]
+
+    def sync(_):
+        start.wait()
+        return Mirror(store, "crowded").sync(entries)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(sync, range(4)))) == 1
+    assert sorted(run.info.run_name for run in runs(store, "crowded")[1]) == [entry.name for entry in entries]
+
+
+def test_a_sync_that_is_cut_short_is_completed_by_the_next(store, monkeypatch):
+    Progress(curves={"loss": {str(step): 1 / step for step in range(1, 101)}}).write(store, "trial/cut")
+    entries = [replace(TRIAL, status="FINISHED", curves="trial/cut")]
+    with monkeypatch.context() as patch, pytest.raises(ConnectionError):
+        patch.setattr(MlflowClient, "set_terminated", Mock(side_effect=ConnectionError))
+        Mirror(store, "cut").sync(entries)
+    monkeypatch.setattr(MlflowClient, "log_batch", batches := Mock(wraps=MlflowClient(tracking_uri(store)).log_batch))
+    Mirror(store, "cut").sync(entries)
+    client, (run,) = runs(store, "cut")
+    assert (run.info.status, batches.call_count) == ("FINISHED", 1)
+    assert [each.step for each in client.get_metric_history(run.info.run_id, "loss")] == list(range(1, 101))
+
+
+def test_a_study_does_not_wait_for_a_slow_server_and_closes_its_runs_when_abandoned(drawn, tmp_path, monkeypatch):
+    plan, gate, seen = planned(tmp_path, datasets={"a": {"source": drawn}}), threading.Event(), []
+
+    def sync(entries, complete):
+        seen.append((gate.wait(2), [entry.status for entry in entries]))
+
+    monkeypatch.setattr(mirroring, "Mirror", lambda *_: Mock(sync=sync))
+    monkeypatch.setattr(mirroring, "SYNC_SECONDS", 0)
+    live = mirroring.LiveMirror(plan)
+    for _ in range(3):
+        live.update(plan, [plan.cells[0].trial.key], [])
+    gate.set()
+    live.abandon()
+    assert seen == [(True, ["RUNNING"]), (True, ["KILLED"])]
