@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -22,7 +24,8 @@ from infra.store import Store
 if TYPE_CHECKING:
     from mlflow.entities import Run, RunTag
 
-SLOT, VERSION, CURRENT = "polyplab.slot", "polyplab.version", "current"
+SLOT, VERSION, OWNER, CURRENT = "polyplab.slot", "polyplab.version", "polyplab.store", "current"
+LONGEST_PARAMETER = 6000
 SAMPLES, REPORT = "samples", "report"
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -46,6 +49,12 @@ class Entry:
     """The folder of the stage whose curves and pictures it shows."""
     artifacts: dict[str, str] = field(default_factory=dict)
     """Paths in the store, each with a version of its content."""
+
+
+@cache
+def metric_name(*parts: str) -> str:
+    """Within the characters that MLflow allows."""
+    return "/".join(re.sub(r"[^\w\- ]", "_", part)[:80] for part in parts)
 
 
 def tracking_uri(store: Store) -> str:
@@ -167,16 +176,20 @@ class Mirror:
 
     def _experiment(self) -> str:
         location = None if os.environ.get("MLFLOW_TRACKING_URI") else (self._folder / "artifacts").as_uri()
-        if experiment := self._client.get_experiment_by_name(self._study):
+        name, owner = self._study, digest(self._store.uri)[:8]
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment and not location and experiment.tags.get(OWNER, owner) != owner:  # another store's study
+            experiment = self._client.get_experiment_by_name(name := f"{name} ({owner})")
+        if experiment:
             if experiment.lifecycle_stage == "deleted":
                 self._client.restore_experiment(experiment.experiment_id)
+            if OWNER not in experiment.tags:
+                self._client.set_experiment_tag(experiment.experiment_id, OWNER, owner)
             if location in (None, experiment.artifact_location):
                 return experiment.experiment_id
             # MLflow's paths are absolute, so a store that was moved would write to where it once lay.
-            self._client.rename_experiment(
-                experiment.experiment_id, f"{self._study} (moved {experiment.experiment_id})"
-            )
-        return self._client.create_experiment(self._study, location)
+            self._client.rename_experiment(experiment.experiment_id, f"{name} (moved {experiment.experiment_id})")
+        return self._client.create_experiment(name, location, {OWNER: owner})
 
     def _runs(self, experiment: str) -> dict[str, "Run"]:
         pages = [self._client.search_runs([experiment])]
@@ -203,7 +216,7 @@ class Mirror:
 
         points = [Metric(k, value, now, 0) for k, value in entry.metrics.items() if run.data.metrics.get(k) != value]
         progress = Progress.read(self._store, entry.curves) if entry.curves else Progress()
-        for name, curve in progress.curves.items():
+        for name, curve in ((metric_name(*name.split("/")), curve) for name, curve in progress.curves.items()):
             shown = {p.step for p in self._client.get_metric_history(run_id, name)} if name in run.data.metrics else ()
             points += [Metric(name, value, now, int(step)) for step, value in curve.items() if int(step) not in shown]
         parameters = [Param(*pair) for pair in entry.parameters.items()]

@@ -1,7 +1,7 @@
 """Images in Parquet, real and synthetic alike.
 
 A *shard* holds images with all that is known of them. A *listing* is a table without pixels, whose
-`shard` and `row` columns say where each image is. Sets of images are listings, so nothing is stored twice.
+`shard` and `row` columns say where each image is. Sets of images are listings, so they copy no pixels.
 """
 
 import io

@@ -174,7 +174,9 @@ def open_store(location: str | Path | None = None, may_be_new: bool = True) -> S
         raise SetupError(f"There is no store at {store.uri}. Name one with --store.")
     if marker is None:
         if isinstance(store, DiskStore) and not any(store.local_folder.glob("[!.]*")):
-            # It holds patients' images, so git and Ray's upload of a working directory must skip it.
+            # It holds patients' images, so it is not for other users, git, or Ray's upload of a working directory.
+            with suppress(OSError):  # the next write says why
+                store.local_folder.mkdir(mode=0o700, parents=True)  # one that a team has made keeps its mode
             store.create(".gitignore", b"*\n")
         store.create("store.json", json.dumps({"format": FORMAT}).encode())
     elif marker["format"] > FORMAT:

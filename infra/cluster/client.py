@@ -3,9 +3,11 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import ray
+from ray._private.state import state
 from ray.exceptions import RayError
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -35,10 +37,11 @@ class Cluster:
         self._capacity = Capacity.now()
         """Defaults follow from this one, so that work waits for a lost GPU and does not move to a CPU."""
         self._short_since: dict[Resources, float] = {}
-        self._remote = {
-            runner: ray.remote(runtime_env={"env_vars": WORKER_ENVIRONMENT})(runner)
-            for runner in (runners.run_tasks, runners.run_trainer, runners.run_trials)
-        }
+        own = {name: value for name, value in os.environ.items() if name.startswith("POLYPLAB_")}
+        remote = partial(ray.remote, runtime_env={"env_vars": WORKER_ENVIRONMENT | own})
+        self._remote = {each: remote()(each) for each in (runners.run_tasks, runners.run_trainer, runners.run_trials)}
+        self._remote[runners.run_gpu_tasks] = remote(max_calls=1)(runners.run_gpu_tasks)  # `options` cannot set this
+        self._clear([job["JobID"] for job in state.job_table() if job["IsDead"]])  # what killed drivers left
 
     def check(self, name: str, resources: Resources) -> None:
         """Refuse what could never fit. With POLYPLAB_WAIT_SECONDS, wait for nodes that no autoscaler has announced."""
@@ -81,7 +84,9 @@ class Cluster:
         shares = max(1, min(len(works), Capacity.now().seats(resources)))
         for share in range(shares):
             seat = {"num_cpus": resources.cpus, "num_gpus": resources.gpus}
-            self._start(runners.run_tasks, works[share::shares], resources, seat)
+            self._start(
+                runners.run_gpu_tasks if resources.gpus else runners.run_tasks, works[share::shares], resources, seat
+            )
 
     def start_trainer(self, work: Work, resources: Resources) -> None:
         self._start(runners.run_trainer, [work], self._capacity.settled(resources), self._beside_driver)
@@ -117,9 +122,14 @@ class Cluster:
         # Actors go with their owner, but placement groups only with the job.
         for group in self._placement_groups() - self._earlier_groups:
             ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group)))
+        self._clear([ray.get_runtime_context().get_job_id()])
+
+    def _clear(self, jobs: Sequence[str]) -> None:
+        """Their decoded images, on every node."""
         here = ray.get_runtime_context().get_node_id()
-        cleared = self._on_each([n for n in ray.nodes() if n["Alive"] and n["NodeID"] != here], runners.clear_scratch)
-        runners.clear_scratch()
+        others = [node for node in ray.nodes() if jobs and node["Alive"] and node["NodeID"] != here]
+        cleared = self._on_each(others, partial(runners.clear_scratch, jobs))
+        runners.clear_scratch(jobs)
         ray.wait(cleared, num_returns=len(cleared), timeout=CLOSING_SECONDS)
 
     def _on_each(self, nodes: Sequence[dict[str, Any]], function: Callable[[], Any]) -> list[ray.ObjectRef]:

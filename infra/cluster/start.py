@@ -28,7 +28,10 @@ WORKER_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "inf",  # the store does the resuming, and each snapshot would cover all trials
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_COLLECTIVE_TIMEOUT_S": "600",
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "31536000",  # waiting behind another trainer is no failure
 }
+LONGEST_ROOT = 24
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 
@@ -84,7 +87,7 @@ def private_ray(**options: Any) -> Iterator[Any]:
         with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
             try:
                 with patch.dict(os.environ, head), _own_sigterm():
-                    context = ray.init("local", _temp_dir=str(scratch), **options)
+                    context = ray.init("local", _temp_dir=str(scratch / "r"), **options)  # Ray opens it to all
                 yield context
             finally:
                 ray.shutdown()
@@ -114,7 +117,11 @@ def _private_environment() -> dict[str, str]:
 @contextmanager
 def _scratch_folder() -> Iterator[Path]:
     """A folder for this user's eyes only. Those that killed runs left behind are removed."""
-    root = Path(os.environ.get("RAY_TMPDIR", "/tmp"))  # short, since it holds sockets
+    root = Path(os.environ.get("RAY_TMPDIR", "/tmp"))
+    if len(os.fsencode(root)) > LONGEST_ROOT:
+        raise SetupError(
+            f"RAY_TMPDIR holds sockets, so it may have {LONGEST_ROOT} characters. Name a shorter link to it."
+        )
     for lock in root.glob("polyplab-*/in-use"):
         with suppress(OSError), FileLock(lock.with_name("lock"), timeout=0):
             shutil.rmtree(lock.parent)

@@ -8,6 +8,7 @@ import ray.train
 from ray.train._internal.utils import get_address_and_port
 from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
+from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from infra.cluster.runners import RETRIES, perform, scratch_folder
@@ -40,7 +41,7 @@ def train(work: Work, resources: Resources, board: Any, folder: str) -> None:
             resources_per_worker={"CPU": resources.cpus or 1, "GPU": resources.gpus or 0},
         ),
         run_config=ray.train.RunConfig(
-            storage_path=folder, failure_config=ray.train.FailureConfig(max_failures=RETRIES)
+            storage_path=folder, failure_config=FailureConfig(max_failures=RETRIES, controller_failure_limit=RETRIES)
         ),
     ).fit()
 
@@ -59,7 +60,6 @@ def _join_process_group(on_gpu: bool) -> None:
         return
     meeting: dist.Store
     if context.get_local_world_size() == size:  # torch's TCPStore would ask DNS for the name of loopback
-        scratch_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         meeting = dist.FileStore(broadcast_from_rank_zero(str(scratch_folder() / uuid.uuid4().hex)), size)
     else:
         host, port = broadcast_from_rank_zero(get_address_and_port())

@@ -10,7 +10,7 @@ from ray.tune.logger import LoggerCallback
 from infra.cluster.runners import RETRIES, perform
 from infra.cluster.work import Event, Resources, Work
 
-DIED = "its worker died, as happens when memory runs out"
+DIED = "its worker died, as happens when memory runs out or a step stalls"
 
 
 class _Trial(tune.Trainable):

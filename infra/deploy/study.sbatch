@@ -16,14 +16,15 @@ mapfile -t hosts < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 port=$((20000 + SLURM_JOB_ID % 10000)) # other jobs may share these nodes
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
-scratch=${RAY_TMPDIR:-/tmp}/polyplab-slurm-$SLURM_JOB_ID
+scratch=${RAY_TMPDIR:-/tmp}/polyplab-j$SLURM_JOB_ID
 
 # Ray would count the whole node's CPUs, GPUs and memory.
-node=(ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" --temp-dir="$scratch"
+node=(ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" --temp-dir="$scratch/r"
   --object-store-memory=1000000000 --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
 steps=()
 start() {
-  srun --overlap --nodes=1 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" --nodelist="$1" "${@:2}" &
+  srun --overlap --nodes=1 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" --nodelist="$1" \
+    sh -c 'mkdir -p "$0" && chmod 700 "$0" && exec "$@"' "$scratch" "${@:2}" & # Ray opens its own folder to all
   steps+=($!)
 }
 trap 'kill "${steps[@]}" 2>/dev/null; wait; rm -rf "$scratch"' EXIT

@@ -94,4 +94,4 @@ def test_ray_and_its_workers_listen_on_loopback_and_end_with_the_command(battere
 
 def test_the_decoded_images_of_killed_runs_are_cleared_away(battered):
     part = next(battered[0].glob("part/*")).name
-    assert not list(Path("/tmp").glob(f"polyplab-*/session_*/polyplab-*/part-{part}*"))
+    assert not list(Path("/tmp").glob(f"polyplab-*/r/session_*/polyplab-*/part-{part}*"))

@@ -127,6 +127,7 @@ def test_the_driver_dies_in_the_generator_and_a_worker_a_node_and_mlflow_in_tria
     (job := Job(lab, study, "late").submit()).when_saved("generator")
     job.kill("bin/polyplab run")
     assert job.process.wait()
+    decoded = list(lab.disks.glob("n?/**/polyplab-*/*.npy"))
     job.submit().when_saved("trial")
     job.kill(".train")
     until(lambda: job.manifests("generator") and MlflowClient().get_experiment_by_name("late"))
@@ -136,6 +137,7 @@ def test_the_driver_dies_in_the_generator_and_a_worker_a_node_and_mlflow_in_tria
     job.ends_as(local)
     assert all(any(each["facts"]["resumed_at"] for each in job.manifests(kind)) for kind in ("generator", "trial"))
     assert "MLflow was not updated" in job.log.read_text()
+    assert decoded and not any(path.exists() for path in decoded)
     lab.mlflow.start().ready()
     polyplab("ui", "--store", job.store.uri)  # from the store alone
     job.has_nothing_doubled_in_mlflow()

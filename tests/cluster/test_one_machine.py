@@ -52,7 +52,7 @@ def test_sbatch_saves_on_sigterm_requeues_and_the_study_goes_on_with_fewer_worke
     finally:
         if batch.process.poll() is None:
             batch.kill()
-    assert (tmp_path / "requeued").exists() and not Path(f"/tmp/polyplab-slurm-{os.getpid()}").exists()
+    assert (tmp_path / "requeued").exists() and not Path(f"/tmp/polyplab-j{os.getpid()}").exists()
     stopped_at = json.loads(next(store.glob("generator/*/progress.json")).read_text())["step"]
     polyplab("run", *arguments, "--set", "generators.gan.workers=1")
     facts = json.loads(next(store.glob("generator/*/manifest.json")).read_text())["facts"]

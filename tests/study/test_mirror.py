@@ -124,3 +124,13 @@ def test_a_study_does_not_wait_for_a_slow_server_and_closes_its_runs_when_abando
     gate.set()
     live.abandon()
     assert seen == [(True, ["RUNNING"]), (True, ["KILLED"])]
+
+
+def test_two_stores_on_one_server_keep_their_studies_apart_and_any_curve_name_will_do(store, tmp_path, monkeypatch):
+    Mirror(store, "shared").sync([])
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri(store))
+    Progress(curves={"iou@0.5": {"1": 0.9}}).write(other := open_store(tmp_path / "other"), "trial/key")
+    ours, theirs = Mirror(store, "shared").sync([TRIAL]), Mirror(other, "shared").sync([TRIAL])
+    assert ours != theirs == Mirror(other, "shared").sync([TRIAL])
+    assert [run.data.metrics for run in MlflowClient().search_runs([theirs])] == [{"iou_0_5": 0.9}]
+    assert other.local_folder.stat().st_mode & 0o777 == 0o700
