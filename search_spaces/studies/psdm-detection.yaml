@@ -3,6 +3,7 @@ name: psdm-detection
 seeds: 6
 
 datasets:                       # point these at your copies. The lists name the PraNet split's test images.
+  # `metadata` has a `report` column, or a `caption` column that is used as it is. The paper has texts for clinicdb too.
   kvasir:   {source: data/Kvasir-SEG, metadata: data/reports.csv, split: {test: data/kvasir-test.txt}}
   clinicdb: {source: data/CVC-ClinicDB, split: {test: data/clinicdb-test.txt}, allow_overlap: true}
   pooled:   {from: [kvasir, clinicdb]}

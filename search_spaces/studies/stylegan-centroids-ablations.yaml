@@ -12,7 +12,8 @@ generators:
     steps: 375000
     mapping_layers: 2
     r1: null
-    oversample: true
+    oversample: {no polyp: 2, sessile: 2, flat: 11, pedunculated: 21}
+    fid_features: inception-2015
     clusters: {no polyp: 9, sessile: 9, flat: 5, pedunculated: 3}
     condition: {grid: [cluster, centroid]}
     loss: {grid: [logistic, hinge]}

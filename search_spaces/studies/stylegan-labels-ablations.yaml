@@ -8,6 +8,7 @@ datasets:                       # point these at your copies
   subtle:   {from: internal, where: {label: subtle}}
   clinicdb: {source: data/CVC-ClinicDB, split: test, match_histogram: true}
   etis:     {source: data/ETIS-LaribPolypDB, split: test, match_histogram: true}
+  external: {from: [clinicdb, etis]}
 
 generators:
   gan:   {model: stylegan2, train_on: internal}
@@ -24,7 +25,9 @@ task: {model: yolo, network: yolov5m, train_on: internal, epochs: 300, augment: 
 arms:
   B: {augment: classical}
   D: {add: balanced, augment: classical, ratio: {grid: [0.5, 1, 1.5, 2]}}
-  unconditional: {add: unconditional, augment: classical, versus: "D[ratio=1]"}
+  A: {versus: []}
+  C: {add: balanced, versus: A}
+  unconditional: {add: unconditional, versus: [A, C]}
 
 published:
   - {note: Results, test_set: internal, metric: map50, values: {B: 0.89, "D[ratio=1]": 0.93}}

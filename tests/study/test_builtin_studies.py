@@ -11,19 +11,15 @@ from orchestrator import api
 from orchestrator.datasets.drawn import draw_dataset
 from orchestrator.report.published import published
 from tests.helpers import labelled, run_here, save
-from tests.models.helpers import SMALLER
-from trainables.examples import Boxes
-from trainables.tasks.detection.settings import Yolo
-from trainables.tasks.findings import Finding
+from tests.study.shrinking import script_the_detector, shrunk
 
 SOURCES = "Kvasir-SEG CVC-ClinicDB Kvasir-Sessile ETIS-LaribPolypDB CVC-300 CVC-ColonDB PolypGen SUN PIBA"
-NARROW = SMALLER | {"fcvgan": {"width": 2, "max_width": 8, "spade_width": 2}, "unetpp": {"width": 2}, "classifier": {}}
 # The number of trials for one seed, and of generators.
 STUDIES = {
     "fcvgan": (12, 4),
     "fcvgan-ablations": (24, 5),
     "stylegan-labels": (4, 1),
-    "stylegan-labels-ablations": (6, 2),
+    "stylegan-labels-ablations": (8, 2),
     "stylegan-centroids": (4, 10),
     "stylegan-centroids-ablations": (0, 16),
     "psdm-segmentation": (9, 1),
@@ -39,7 +35,9 @@ def data(drawn, tmp_path_factory):
     for seed, name in enumerate(SOURCES.split(), 1):
         draw_dataset(data / name, 16, side=32, seed=seed)
     table = pd.read_csv(data / "PolypGen/metadata.csv")
-    table.assign(centre=np.repeat(["C1", "C6"], [12, 4])).to_csv(data / "PolypGen/metadata.csv", index=False)
+    table.assign(centre=np.repeat([f"C{n}" for n in range(1, 7)], [4, 2, 2, 2, 2, 4])).to_csv(
+        data / "PolypGen/metadata.csv", index=False
+    )
     table[["file_name"]].assign(colour="red").to_csv(data / "reports.csv", index=False)
     for name in ("kvasir", "clinicdb"):
         save(data / f"{name}-test.txt", "drawn-0000\ndrawn-0001\n")
@@ -55,27 +53,6 @@ def data(drawn, tmp_path_factory):
     return data
 
 
-def tiny(entry):
-    sizes = {"preset": "tiny", "steps": 2, "batch": 4} | NARROW.get(str(entry["model"]), {})
-    return {key: value for key, value in entry.items() if key not in ("epochs", "network")} | sizes
-
-
-def shrunk(study):
-    study |= {"image_size": 32, "seeds": 1, "generators": {k: tiny(each) for k, each in study["generators"].items()}}
-    checkers = {"classifier": {"steps": 2, "batch": 4}, "segmenter": "task" in study}
-    study["quality"] = study.get("quality", {}) | {"features": "none", "samples": 4} | checkers
-    study |= {"task": tiny(study["task"])} if "task" in study else {}
-    for each in study["synthetic"].values():
-        each |= {"solver_steps": 2} if each["generator"] == "diffusion" else {}
-    for each in study.get("arms", {}).values():
-        each |= {"count": 8} if "count" in each else {}
-    if "lesions" in study["datasets"]:  # the cheapest study also covers this
-        study["seeds"], study["generators"]["diffusion"]["per_seed"] = 2, True
-    if "folds" in str(study["datasets"]):
-        study["seeds"], study["datasets"]["internal"]["split"] = 2, {"folds": 2}
-    return study
-
-
 def test_every_built_in_study_is_tested_here_or_is_a_template(tmp_path):
     with pytest.raises(api.UserError) as refusal:
         api.init(tmp_path / "study.yaml", "?")
@@ -88,9 +65,7 @@ def test_it_plans_and_runs_and_every_published_figure_finds_its_match(name, data
     whole = api.plan(path, data.parent / "store")
     assert (len(whole.cells) / len(whole.study.seeds), len(whole.generators)) == STUDIES[name]
 
-    # After two steps no detector finds anything, so as an annotator it is scripted.
-    found = Finding(Boxes(np.array([[0.2, 0.2, 0.6, 0.6]]), np.array(["polyp"])), 1, 1, False)
-    monkeypatch.setattr(Yolo, "findings", lambda self, weights, examples, device: [found] * len(examples))
+    script_the_detector(monkeypatch)
     save(path, shrunk(YAML(typ="safe").load(path)))
     outputs = run_here(plan := api.plan(path, data.parent / "store"))
     assert not outputs.unfinished

@@ -29,7 +29,8 @@ ATTRIBUTES = {
     ),
     "surface": Attribute(
         "What is the surface of the polyp like?",
-        r"smooth|rough|(?:non-?)?granular|nodular|lobulated|villous|ulcerated|eroded|friable|glossy|mucus cap",
+        r"smooth|rough|(?:non-?)?granular|nodular|lobulated|lobed|villous|ulcerated|eroded|friable|glossy|mucus cap|"
+        r"congested|depression",
     ),
     "border": Attribute(
         "What are the borders of the polyp like?",
@@ -38,7 +39,7 @@ ATTRIBUTES = {
     "type": Attribute(
         "What shape is the polyp?",
         r"(?:semi-?|sub-?)?pedunculated|sessile|flat|depressed|elevated|(?:0-)?(?:isp|ip|ii[abc])|0-is|"
-        r"round|circle|oval|ovoid|triangular",
+        r"0-lsp|(?:short |long )?pedicle|round|circle|oval|ovoid|triangular",
     ),
     "pathology": Attribute(
         "What is the diagnosis of the polyp?",

@@ -69,7 +69,9 @@ class PsdmPainter:
             solver = DPMSolverMultistepScheduler.from_config(
                 schedule, thresholding=on_pixels, timestep_spacing="trailing"
             )
-        solver.set_timesteps(self.sampling.solver_steps or SOLVER_STEPS[self.sampling.solver])
+        solver.set_timesteps(steps := self.sampling.solver_steps or SOLVER_STEPS[self.sampling.solver])
+        if len(solver.timesteps) > steps:  # for some numbers, such as 61, rounding adds a time of -1
+            solver.set_timesteps(timesteps=solver.timesteps[:steps].tolist())
         return solver
 
     def prompts(self, kind: str, request: Request) -> list[Prompt]:

@@ -99,7 +99,7 @@ class PsdmSampling(MaskSampling, ClassSampling):
         if {"mask", "box"} <= set(self.prompts):
             raise ValueError("`prompts` has both mask and box, and they share one encoder. Choose one.")
         if self.solver == "ddim" and 1000 % (self.solver_steps or 1):
-            raise ValueError("DDIM's `solver_steps` must divide 1000, or it would not start at pure noise.")
+            raise ValueError("DDIM's `solver_steps` must divide 1000, since it takes equal strides.")
         for key, prompt in (("texts", "text"), ("classes", "class")):
             if getattr(self, key) and prompt not in self.prompts:
                 raise ValueError(f"`{key}` has no effect unless `prompts` has {prompt}. Add it.")
