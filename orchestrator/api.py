@@ -14,12 +14,14 @@ from infra import leases, mirror, shards
 from infra.records import Record, Records
 from infra.store import open_store
 from orchestrator import collecting, provisions, references, running
-from orchestrator.analysis import evaluating, foreign
+from orchestrator.analysis import foreign
 from orchestrator.analysis.caveats import caveats
 from orchestrator.analysis.outcome import Outputs, gather
 from orchestrator.datasets import exporting, inspection, pictures
 from orchestrator.datasets.drawn import draw_dataset
 from orchestrator.datasets.importing import Importer
+from orchestrator.destinations import refuse_existing, refuse_occupied
+from orchestrator.evaluators import files as scored_files
 from orchestrator.handover import cards, deploying, generating, models, predicting, sets
 from orchestrator.mirroring import LiveMirror
 from orchestrator.plan import Plan
@@ -30,6 +32,7 @@ from orchestrator.stages.job import carry_out_here
 from orchestrator.stages.stage import walk
 from orchestrator.status import StageStatus, failures, statuses
 from orchestrator.watching import Watcher
+from search_spaces import editors
 from search_spaces.datasets import Source
 from search_spaces.document import Document
 from search_spaces.loading import load_study
@@ -52,13 +55,17 @@ def init(path: Path = Path("study.yaml"), template: str = "starter") -> None:
     studies = {file.name.removesuffix(".yaml"): file for file in (files("search_spaces") / "studies").iterdir()}
     if template not in studies:
         raise UserError(f"No built-in study is called '{template}'. {choices(template, sorted(studies))}")
-    if path.exists():
-        raise UserError(f"{path} exists, and polyplab overwrites nothing. Name another file.")
+    refuse_existing(path)
     if template == "demo":
-        exporting.refuse_occupied(path.parent / "drawn")
+        refuse_occupied(path.parent / "drawn")
         draw_dataset(path.parent / "drawn", DEMO_IMAGES)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(studies[template].read_bytes())
+
+
+def schema() -> dict[str, Any]:
+    """The study file's JSON Schema."""
+    return editors.json_schema()
 
 
 def plan(
@@ -144,7 +151,7 @@ def generate(
     texts: Sequence[str] = (),
 ) -> Written:
     """Write new images of a set, `count` for each of `texts`: by default one for each of `masks`, or else 16."""
-    exporting.refuse_occupied(folder)
+    refuse_occupied(folder)
     if masks and boxes:
         raise UserError("An image follows a mask or boxes. Remove --masks or --box.")
     stream = sets.find_stream(plan, name)
@@ -152,7 +159,11 @@ def generate(
     with tempfile.TemporaryDirectory() as scratch:
         sources = generating.sources_to_paint(plan, stream, masks, boxes, Path(scratch))
         count = count or (len(sources[0]) if sources and masks else 16)
-        rows = (row for each in variants for row in generating.painted(plan, *each, sources, count, keep_copies))
+        rows = (
+            row
+            for each in variants
+            for row in generating.painted(plan, *each, sources, count, keep_copies, bool(masks))
+        )
         given = {"given_masks": bool(masks), "given_boxes": list(boxes), "given_texts": list(texts)}
         try:
             written = exporting.export(rows, folder, "folder", cards.stream_card(plan, stream, None, given))
@@ -163,7 +174,7 @@ def generate(
 
 def interpolate(plan: Plan, name: str, folder: Path, count: int | None = None, keep_copies: bool = False) -> Written:
     """Write `interpolation.png`, with 4 strips unless `count` says otherwise."""
-    exporting.refuse_occupied(folder)
+    refuse_occupied(folder)
     if (count := count or 4) > MOST_STRIPS:
         raise UserError(f"One picture holds up to {MOST_STRIPS} strips. Lower --count.")
     strips = generating.strips(plan, sets.find_stream(plan, name), count, keep_copies)
@@ -195,12 +206,12 @@ def evaluate(
         if not path.exists():
             raise UserError(f"{path} does not exist. Correct the path.")
     if predicted.is_file() and truth.is_file() and truth.suffix.lower() == ".json":
-        return evaluating.of_coco_files(predicted, truth, confidence, metadata, curve, watcher)
+        return scored_files.of_coco_files(predicted, truth, confidence, metadata, curve, watcher)
     if not (predicted.is_dir() and truth.is_dir()):
         raise UserError("Name two folders of masks, or two COCO .json files: first the predictions, then the truth.")
     if confidence is not None or curve:
         raise UserError("--confidence and --curve are for boxes. Masks are cut at 0.5.")
-    return evaluating.of_mask_folders(predicted, truth, metadata, watcher)
+    return scored_files.of_mask_folders(predicted, truth, metadata, watcher)
 
 
 def compare(results: Path, references: Sequence[str] = (), metric: str | None = None) -> pd.DataFrame:
@@ -262,7 +273,7 @@ def export_source(
     options: Sequence[str] = (),
     watcher: Watcher = QUIET,
 ) -> Written:
-    exporting.refuse_occupied(folder)
+    refuse_occupied(folder)
     records, dataset, reading = _imported(source, store, options, watcher)
     card = cards.card("Colonoscopy images", "polyplab converted them.", {"origin": cards.origin(reading)})
     return Written(exporting.export(shards.read_rows(records.store, shards.read_listing(dataset)), folder, form, card))

@@ -1,17 +1,15 @@
 """What MLflow shows of a study: a run for each generator, set and trial, and a summary for each arm."""
 
-import re
 import time
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 from typing import Any, Literal
 
 import pandas as pd
 
 from infra.errors import SetupError
-from infra.mirror import REPORT, Entry, Mirror, explained, is_up_to_date, remember
+from infra.mirror import LONGEST_PARAMETER, REPORT, Entry, Mirror, explained, is_up_to_date, metric_name, remember
 from infra.records import Progress
 from orchestrator.analysis.outcome import Outputs
 from orchestrator.plan import Cell, Plan
@@ -22,19 +20,15 @@ from search_spaces.study import Arm, GeneratedSet, Setting
 SYNC_SECONDS = 15
 
 
-@cache
-def _metric(*parts: str) -> str:
-    """Within the characters that MLflow allows."""
-    return "/".join(re.sub(r"[^\w\- ]", "_", part)[:80] for part in parts)
-
-
 def _flat(settings: Mapping[str, Any]) -> dict[str, str]:
     flat: dict[str, str] = {}
     for name, value in settings.items():
         own = (
-            {f".{key}": each for key, each in _flat(value).items()} if isinstance(value, Mapping) else {"": str(value)}
+            {f".{key}": each for key, each in _flat(value).items()}
+            if isinstance(value, Mapping)
+            else {"": str(value)[:LONGEST_PARAMETER]}
         )
-        flat |= {".".join(map(_metric, str(name).split("."))) + key: each for key, each in own.items()}
+        flat |= {".".join(map(metric_name, str(name).split("."))) + key: each for key, each in own.items()}
     return flat
 
 
@@ -73,7 +67,11 @@ class _Entries:
         status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
         if record := self._plan.records.find(stage.folder):
             status = "FINISHED"
-            metrics |= {k: v for k, v in record.facts.items() if k.startswith("best_") or k in ("seconds", "kept_step")}
+            metrics |= {
+                metric_name(k): v
+                for k, v in record.facts.items()
+                if k.startswith("best_") or k in ("seconds", "kept_step")
+            }
         elif stage.key in self._running or stage.key in self._failed:
             status = "RUNNING" if stage.key in self._running else "FAILED"
         elif self._outputs and (progress := Progress.read(self._plan.store, stage.folder)).step:
@@ -101,7 +99,7 @@ class _Entries:
             if teacher := selection.teacher:
                 yield self._training(teacher.trial, {"kind": "annotator"}, {})
             if selection.sifter and (record := self._plan.records.find(selection.folder)):
-                shares = {_metric("kept", c): n["kept"] / n["drawn"] for c, n in record.facts["classes"].items()}
+                shares = {metric_name("kept", c): n["kept"] / n["drawn"] for c, n in record.facts["classes"].items()}
                 about = {"kind": "annotated", "annotator": teacher.description} if teacher else {"kind": "filtered"}
                 yield self._set(
                     selection, about | ({"keep": selection.sieve.description} if selection.sieve else {}), shares
@@ -111,8 +109,10 @@ class _Entries:
         for each in self._plan.assessments.values():
             yield from (self._training(check.trial, {"kind": "checker"}, {}) for check, _ in each.checks.values())
         for name, own in self._outputs.quality.groupby("set", sort=False) if self._outputs else ():
-            metrics = {_metric(metric): value for metric, value in own[["metric", "value"]].to_numpy()}
-            metrics |= {_metric("real", metric): value for metric, value in own[["metric", "real"]].dropna().to_numpy()}
+            metrics = {metric_name(metric): value for metric, value in own[["metric", "value"]].to_numpy()}
+            metrics |= {
+                metric_name("real", metric): value for metric, value in own[["metric", "real"]].dropna().to_numpy()
+            }
             about = {"kind": "quality", "features": own["features"].iloc[0], "images": str(own["images"].iloc[0])}
             yield Entry(f"quality {name}", f"{name} quality", "FINISHED", about, metrics)
 
@@ -120,11 +120,11 @@ class _Entries:
         for cell in (cell for cell in self._plan.cells if cell.scores):
             parameters = _arm_parameters(cell.setting, cell.arm, cell)
             metrics: dict[str, float] = {}
-            if cell.trial.start:
-                yield self._training(cell.trial.start, parameters | {"kind": "pretraining"}, {})
+            for earlier in cell.trial.phases[:-1]:
+                yield self._training(earlier, parameters | {"kind": "pretraining"}, {})
             for test, scores in cell.scores.items():
                 if record := self._plan.records.find(scores.folder):
-                    metrics |= {_metric(test, name): value for name, value in record.facts["metrics"].items()}
+                    metrics |= {metric_name(test, name): value for name, value in record.facts["metrics"].items()}
                     if test == cell.arm.task.train_on:
                         metrics |= {f"test_{name}": value for name, value in record.facts["metrics"].items()}
             yield self._training(cell.trial, parameters | {"kind": "trial"}, metrics)
@@ -154,14 +154,14 @@ class _Entries:
         for (setting, arm), own in results.groupby(["setting", "arm"], sort=False):
             cell = cells[str(setting), str(arm)]
             main = own[own["metric"] == cell.arm.task.main_metric].groupby("test_set")["value"].mean()
-            metrics = {_metric("mean", str(test), cell.arm.task.main_metric): mean for test, mean in main.items()}
+            metrics = {metric_name("mean", str(test), cell.arm.task.main_metric): mean for test, mean in main.items()}
             parameters = _arm_parameters(cell.setting, cell.arm, cell) | {"kind": "summary"}
             for row in comparisons[(comparisons["setting"] == setting) & (comparisons["arm"] == arm)].to_dict(
                 "records"
             ):
                 versus = row["test_set"], f"vs {row['reference']}"
-                parameters[_metric("verdict", *versus)] = row["verdict"]
-                metrics |= {_metric(k, *versus): row[k] for k in ("difference", "low", "high") if pd.notna(row[k])}
+                parameters[metric_name("verdict", *versus)] = row["verdict"]
+                metrics |= {metric_name(k, *versus): row[k] for k in ("difference", "low", "high") if pd.notna(row[k])}
             name = f"{setting} {arm} summary".strip()
             yield Entry(f"summary {setting} {arm}", name, "FINISHED", parameters, metrics)
         if self._outputs.shareable:

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import pandas as pd
+
+from infra import shards
 from infra.records import Records
 from infra.store import Store
 from orchestrator.datasets.catalogue import Catalogue
@@ -38,10 +41,6 @@ class Cell:
     scores: dict[str, Scores]
     degraded: dict[str, list[Scores]]
     """All three by test set."""
-
-    @property
-    def phases(self) -> list[Trial]:
-        return [*filter(None, [self.trial.start]), self.trial]
 
     @property
     def ratio(self) -> float:
@@ -130,6 +129,11 @@ class Plan:
     def folder(self) -> str:
         return f"studies/{self.study.name}"
 
+    @property
+    def first_catalogue(self) -> Catalogue:
+        """That of the first setting and fold."""
+        return next(iter(self.catalogues.values()))
+
     @cached_property
     def targets(self) -> list[Stage]:
         samples = [block for stream in self.streams.values() for block in stream.first_blocks]
@@ -159,6 +163,14 @@ class Plan:
         for each in (each for cell in self.cells for each in cell.selections):
             unique.setdefault(each.key, each)
         return list(unique.values())
+
+    def setting_of(self, stream: Stream) -> Setting:
+        names = {place[0] for place, each in self.planned_streams.items() if each.key == stream.key}
+        return next(each for each in self.study.settings if each.name in names)
+
+    def listing(self, *stages: Stage) -> pd.DataFrame:
+        """The images of finished stages."""
+        return pd.concat((shards.read_listing(self.records[each.folder]) for each in stages), ignore_index=True)
 
     def stages(self) -> list[Stage]:
         return list(walk(self.targets, self.records))

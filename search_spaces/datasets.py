@@ -22,8 +22,8 @@ class Source(Settings):
     """A folder, a zip or tar, an `s3://` address or an `https://` archive."""
     sha256: Annotated[str, AnyCase, Field(pattern="^[0-9a-f]{64}$")] | None = None
     """The archive's checksum."""
-    layout: Annotated[Literal["masks", "yolo", "coco", "voc"], AnyCase] | None = None
-    """Which annotations to read, where a source has several kinds."""
+    layout: Annotated[Literal["masks", "yolo", "coco", "voc", "classes"], AnyCase] | None = None
+    """Which annotations to read, where a source has several kinds. `classes` says that its folders are classes."""
     images: str | None = None
     """A folder or pattern such as `frames/*.jpg`, for a layout that is not recognised."""
     masks: str | None = None
@@ -94,11 +94,11 @@ class Subset(Settings):
 
 
 class Dataset(Source, Subset):
-    split: Annotated[Split, BeforeValidator(_long_form)] | None = None
+    split: Annotated[Split, BeforeValidator(_long_form, Literal["train", "test"] | list[float] | Split)] | None = None
     """The default is the source's own split if it has one, else 70/15/15."""
     allow_overlap: bool = False
     """Keep a given split although a group or an image is on both sides. The report is marked."""
-    cohort: str | None = None
+    cohort: Annotated[str, AnyCase] | None = None
     """In data sets of one cohort, equal group names mean the same patient."""
     match_histogram: bool | str = False
     """Match colours to the training part of the task's data set, or of the one named."""

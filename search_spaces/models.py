@@ -108,6 +108,8 @@ class Models:
         if task.test_on and OWN not in self._outline.datasets:
             task = task.changed(test_on=tuple(task.train_on if name == OWN else name for name in task.test_on))
         require(self._document, task.test_on or (), self._outline.datasets, "data set", (*place, "test_on"))
+        if task.start:
+            require(self._document, [task.start.train_on], self._outline.datasets, "data set", (*place, "init_from"))
         return task
 
     def annotator(self, entry: Entry, place: Place) -> Annotator:

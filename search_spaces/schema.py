@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from search_spaces.quality import Keep
 from search_spaces.searches import Budget
-from trainables.settings import AnyCase, ClassNames, Names, Seed, Settings
+from trainables.settings import AnyCase, ClassNames, Names, Seed, Settings, on_or_off
 
 MAX_SEEDS = 1000
 
@@ -20,10 +20,6 @@ def _seed_list(seeds: Any) -> Any:
     if isinstance(seeds, list) and 0 < len(set(map(str, seeds))) == len(seeds) <= MAX_SEEDS:
         return seeds
     raise ValueError(f"give a count from 1 to {MAX_SEEDS}, or a list of different seeds such as [0, 1, 2].")
-
-
-def _on_or_off(section: Any) -> Any:
-    return None if section is False else {} if section in (None, True) else section
 
 
 def _folder_name(name: Any) -> str:
@@ -54,15 +50,15 @@ class Outline(Settings):
     note: str | None = None
     """Shown with the verdicts."""
     image_size: Any = None
-    """Any model may override it. The default is 256, or 64 with `preset: tiny`."""
-    seeds: Annotated[tuple[Seed, ...], BeforeValidator(_seed_list)] | None = None
+    """Any model may override it. The default is each model's own."""
+    seeds: Annotated[tuple[Seed, ...], BeforeValidator(_seed_list, PositiveInt | list[Seed])] | None = None
     """A count or a list. The default is 6, or one for each fold."""
     datasets: Section = Field(min_length=1)
     generators: Section = {}
     synthetic: Section = {}
     task: Entry | None = None
     arms: Section = {}
-    quality: Annotated[Entry | None, BeforeValidator(_on_or_off)] = {}
+    quality: Annotated[Entry | None, BeforeValidator(lambda given: {} if given is None else on_or_off(given))] = {}
     """How synthetic sets are judged, or false."""
     search: Budget = Budget()
     published: tuple[Published, ...] = ()

@@ -116,6 +116,16 @@ class Setting:
         dataset = self.datasets[name]
         return {name}.union(*map(self.ancestry, dataset.parents if isinstance(dataset, View) else ()))
 
+    def named(self, name: str) -> str:
+        return f"[{self.name}] {name}" if self.name else name
+
+    def learnt_from(self, arm: Arm) -> set[str]:
+        """The data sets behind an arm's model, its added sets included."""
+        generators = [g.model for s in arm.additions if isinstance(s, GeneratedSet) for g in s.generator.lineage]
+        names = [each.train_on for each in (arm.task, arm.task.start, *generators) if each]
+        names += [each.name for each in arm.additions if isinstance(each, RealSet)]
+        return set().union(*(self.ancestry(str(name)) for name in names))
+
     def without_overlap(self, names: Collection[str]) -> list[str]:
         """These data sets, less the views of an earlier one, whose images would count twice."""
         kept: list[str] = []
@@ -129,7 +139,8 @@ class Setting:
         lineages = [g.model for each in self.sets if isinstance(each, GeneratedSet) for g in each.generator.lineage]
         generators = [model for model in lineages if model.uses_validation]
         annotators = [each.annotator.task for arm in self.arms for each in arm.additions if each.annotator.task]
-        return {model.train_on for model in (*generators, *annotators, *(arm.task for arm in self.arms))}
+        tasks = [*annotators, *(arm.task for arm in self.arms)]
+        return {model.train_on for model in (*generators, *tasks, *(each.start for each in tasks if each.start))}
 
 
 @dataclass(frozen=True)

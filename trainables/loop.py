@@ -65,6 +65,7 @@ def fit(build: Callable[[], Learner], model: Model, seed: int, run: Run, start: 
         "steps": counters.step,
         "kept_step": counters.best_step if state.best_weights else counters.step,
         f"best_{learner.validation_metric}": counters.best_score,
+        "higher_is_better": learner.higher_is_better,
         "parameters": sum(parameter.numel() for parameter in learner.product.parameters()),
         "warnings": learner.warnings(),
     }

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trainables.run import Run
 
-ORDER, STEP, LAYERS, SAMPLE, IMAGE = range(5)
+ORDER, STEP, LAYERS, SAMPLE, IMAGE, DEFORM = range(6)
 """Independent streams under one seed."""
 
 

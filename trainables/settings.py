@@ -26,6 +26,11 @@ def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def on_or_off(section: Any) -> Any:
+    """Let true stand for a section with its defaults, and false for none."""
+    return None if section is False else {} if section is True else section
+
+
 CONTENT = "\0"
 
 AnyCase = BeforeValidator(_lowered)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 
 from infra import shards
 from orchestrator.analysis.classical import seeds_for_wilcoxon
@@ -34,7 +35,7 @@ def caveats(plan: Plan) -> list[str]:
 
 def _of_design(plan: Plan) -> Iterator[str]:
     if plan.validation_only:
-        yield "These are validation scores. Checkpoints were chosen on the same images, so use them only to explore."
+        yield "These are validation scores. Choices are made on the same images, so use them only to explore."
     for setting in plan.study.settings:
         adds = [bool(arm.additions) for arm in setting.arms]
         if any(adds) and not any(arm.task.augment for arm in setting.arms if not arm.additions):
@@ -145,14 +146,18 @@ def _of_pairs(plan: Plan) -> Iterator[str]:
                 yield "Trials may stop early (`patience`), so arms can differ in the steps that they really took."
             if arm.tests.keys() != reference.tests.keys():
                 yield f"{names[0]} and {names[1]} are compared only on the test sets that both are scored on."
+            starts = [each.arm.task.start and each.arm.task.start.train_on for each in (arm, reference)]
+            if starts[0] != starts[1]:
+                yield f"{names[0]} and {names[1]} differ in `init_from`, and so in the real images that they saw."
             for selection in arm.selections:
-                for part in selection.real_parts:
-                    if unseen := len(images(part.folder) - images(reference.real.folder)):
+                for part, other in product(selection.real_parts, (reference, arm)):
+                    is_told = other is arm and arm.real.key == reference.real.key
+                    if not is_told and (unseen := len(images(part.folder) - images(other.real.folder))):
                         yield (
                             f"{selection.source.name} draws on {unseen} real images of {part.name} that "
-                            f"{names[1]} lacks. A gain may come from them, and not from synthesis."
+                            f"{other.arm.name} lacks. A gain may come from them, and not from synthesis."
                         )
 
 
 def _steps(cell: Cell) -> int:
-    return sum(each.steps for each in cell.phases)
+    return sum(each.steps for each in cell.trial.phases)

@@ -22,7 +22,7 @@ class Source(NamedTuple):
 class Estimate:
     difference: float
     sources: tuple[Source, ...] = ()
-    """None where there are too few seeds or groups to tell."""
+    """Empty where there are too few seeds or groups to tell."""
 
     @property
     def error(self) -> float:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import pandas as pd
 
 from orchestrator.plan import Plan
-from search_spaces.study import Arm, GeneratedSet, RealSet, Setting
 
 POINT = ["line", "x", "setting", "arm", "seed"]
 
@@ -52,17 +51,11 @@ def mean_gains(comparisons: pd.DataFrame) -> pd.DataFrame:
     return gains[gains["count"] > 1].reset_index()
 
 
-def _learnt_from(setting: Setting, arm: Arm) -> set[str]:
-    names = [arm.task.train_on, *(each.name for each in arm.additions if isinstance(each, RealSet))]
-    names += [g.model.train_on for s in arm.additions if isinstance(s, GeneratedSet) for g in s.generator.lineage]
-    return set().union(*(setting.ancestry(str(name)) for name in names))
-
-
 def gaps(plan: Plan, main: pd.DataFrame) -> pd.DataFrame:
     """Internal test sets come from the arm's own data set. No model of the setting has learnt from the external."""
     rows, by_arm = [], dict(iter(main.groupby(["setting", "arm"])))
     for setting in plan.study.settings:
-        touched = set().union(*(_learnt_from(setting, arm) for arm in setting.arms))
+        touched = set().union(*(setting.learnt_from(arm) for arm in setting.arms))
         for arm in (arm for arm in setting.arms if (setting.name, arm.name) in by_arm):
             means = by_arm[setting.name, arm.name].groupby("test_set")["value"].mean()
             tests, own = setting.without_overlap(means.index), setting.ancestry(str(arm.task.train_on))

@@ -43,6 +43,14 @@ def init(
 
 
 @app.command()
+def schema() -> None:
+    """Print the study file's JSON Schema, for editors."""
+    from orchestrator import api
+
+    print(json.dumps(api.schema(), indent=1))
+
+
+@app.command()
 def plan(
     study: StudyFile,
     prefetch: Annotated[bool, typer.Option("--prefetch", help="Put its pretrained models into the store.")] = False,

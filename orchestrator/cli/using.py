@@ -1,11 +1,11 @@
-"""The commands that use what a study has trained. None starts Ray."""
+"""The commands that use what a study has trained. None starts Ray, and only `export` needs a test set."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from orchestrator.cli.options import KeepCopies, Overrides, StoreUri, target_of
+from orchestrator.cli.options import KeepCopies, Overrides, StoreUri, ValidationOnly, target_of
 from trainables.errors import UserError
 
 app = typer.Typer()
@@ -32,7 +32,7 @@ def generate(
     from orchestrator.cli import printing
 
     study, name = target_of(target, "SET")
-    planned = api.plan(study, store, overrides or ())
+    planned = api.plan(study, store, overrides or (), validation_only=True)
     if strip and (masks or boxes or texts):
         raise UserError("A strip follows no masks, boxes or text. Remove them, or --strip.")
     if strip:
@@ -55,7 +55,9 @@ def predict(
 
     study, arm = target_of(target, "ARM")
     with terminal.Bars() as bars:
-        count = api.predict(api.plan(study, store, overrides or (), watcher=bars), arm, source, out, bars)
+        count = api.predict(
+            api.plan(study, store, overrides or (), validation_only=True, watcher=bars), arm, source, out, bars
+        )
     print(f"Wrote predictions and overlays for {count} image(s) to {out}.")
 
 
@@ -63,6 +65,7 @@ def predict(
 def export(
     target: ArmOfStudy,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
+    validation_only: ValidationOnly = False,
     overrides: Overrides = None,
     store: StoreUri = None,
 ) -> None:
@@ -70,7 +73,8 @@ def export(
     from orchestrator import api
 
     study, arm = target_of(target, "ARM")
-    print(f"Wrote {', '.join(api.export(api.plan(study, store, overrides or ()), arm, folder))} to {folder}.")
+    written = api.export(api.plan(study, store, overrides or (), validation_only), arm, folder)
+    print(f"Wrote {', '.join(written)} to {folder}.")
 
 
 @app.command()
@@ -92,7 +96,7 @@ def review(
     from orchestrator.cli import printing
 
     study, name = target_of(target, "SET")
-    planned = api.plan(study, store, overrides or ())
+    planned = api.plan(study, store, overrides or (), validation_only=True)
     if answers:
         printing.readers(api.score_review(planned, name, answers))
         print(

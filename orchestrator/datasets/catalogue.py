@@ -56,7 +56,7 @@ class Catalogue:
             record = importer.dataset(brought.source)
             listing = shards.read_listing(record)
             table = listing.assign(split="train", reason="", unit=listing["id"])
-            members.append(Member(brought.name, record, table))
+            members.append(Member(brought.name, record, table, is_brought=True))
         self.imports: dict[str, Record] = {member.name: member.record for member in members}
         self.warnings += [f"{name}: {text}" for name, each in self.imports.items() for text in each.facts["warnings"]]
         self.warnings += leaks.drop_leaks(self._records, members)

@@ -1,9 +1,7 @@
 """Writing images in the forms that other tools read. Each form reads back equal."""
 
 import json
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 
@@ -16,28 +14,11 @@ from orchestrator.datasets import pictures
 from orchestrator.datasets.classes import boxes_of
 from orchestrator.datasets.tables import to_csv
 from orchestrator.datasets.threads import in_threads
+from orchestrator.destinations import appearing_whole, write_file
 from trainables.errors import UserError
+from trainables.examples import POLYP
 
 Format = Literal["folder", "yolo", "coco"]
-
-
-def refuse_occupied(folder: Path) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise UserError(f"{folder} is not empty, and polyplab overwrites nothing. Name a new folder.")
-
-
-@contextmanager
-def appearing_whole(folder: Path) -> Iterator[Path]:
-    """Gives a draft, which becomes the folder if all goes well."""
-    refuse_occupied(folder)
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=folder.parent) as aside:
-            (draft := Path(aside, "draft")).mkdir()
-            yield draft
-            draft.replace(folder)
-    except OSError as error:
-        raise UserError(f"Cannot write {folder}: {error.strerror}. Name another folder.") from error
 
 
 def export(rows: Iterable[Row], folder: Path, form: Format, card: str) -> int:
@@ -46,7 +27,7 @@ def export(rows: Iterable[Row], folder: Path, form: Format, card: str) -> int:
         written = list(in_threads(lambda row: _write_pictures(row, draft, form), rows))
         if not written:
             raise UserError("There is no image to export.")
-        classes = sorted({box["label"] for row in written for box in row["boxes"] or ()}) or ["polyp"]
+        classes = sorted({box["label"] for row in written for box in row["boxes"] or ()}) or [POLYP]
         if form == "yolo":
             _write_yolo(written, classes, draft)
         else:
@@ -54,11 +35,6 @@ def export(rows: Iterable[Row], folder: Path, form: Format, card: str) -> int:
         (draft / "metadata.csv").write_bytes(to_csv(pd.DataFrame(map(_table_row, written))))
         (draft / "README.md").write_text(card, encoding="utf-8")
     return len(written)
-
-
-def write_file(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
 
 
 def _write_pictures(row: Row, folder: Path, form: Format) -> Row:

@@ -1,6 +1,7 @@
 """Importing a source into the store as Parquet shards, once for each content."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -31,6 +32,7 @@ from trainables.errors import UserError
 from trainables.settings import CONTENT
 
 VERSION = 1
+STAGE_SHARD = re.compile(r"(^|/)[0-9a-f]{12}/shards/\d+\.parquet$")
 MAX_IMAGES = 500_000
 
 
@@ -178,6 +180,7 @@ def _read(root: Path, source: Source, table: str | None) -> tuple[Iterator[Row],
     if own := [root / path for path in files if path.endswith(".parquet") and _is_shard(root / path)]:
         if given := source.model_dump(exclude_defaults=True).keys() - {"source", "sha256", "annotations"}:
             raise UserError(f"shards are read as they are. Remove `{min(given)}`, or export them as a folder first.")
+        own = _completed(root, own)
         return _from_shards(own), sum(pq.read_metadata(path).num_rows for path in own), []
 
     items, warnings = detection.find_items(root, files, source)
@@ -195,6 +198,21 @@ def _read(root: Path, source: Source, table: str | None) -> tuple[Iterator[Row],
         metadata.apply_group_pattern(source.group, items)
     detection.give_ids(items)
     return _decoded(root, sorted(items, key=lambda item: item.id), source), len(items), warnings + left_out
+
+
+def _completed(root: Path, found: list[Path]) -> list[Path]:
+    """Of a stage's folder, only the shards that its manifest lists. Others may be of attempts that were cut short."""
+    stages = {path: path.parents[2] for path in found if STAGE_SHARD.search(path.relative_to(root).as_posix())}
+    listed = [path for path in found if path not in stages]
+    for folder in dict.fromkeys(stages.values()):
+        manifest = json.loads(file.read_bytes()) if (file := folder / "manifest.json").is_file() else {"files": ()}
+        own = [folder / manifest["attempt"] / name for name in manifest["files"] if name.startswith("shards/")]
+        if not own or not all(map(Path.is_file, own)):
+            raise UserError(
+                f"the set in {folder.name} lacks its manifest.json or a shard. Copy it whole, once finished."
+            )
+        listed += own
+    return sorted(listed)
 
 
 def _decoded(root: Path, items: Sequence[Item], source: Source) -> Iterator[Row]:

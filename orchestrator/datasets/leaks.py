@@ -26,12 +26,13 @@ class Member:
     table: pd.DataFrame
     cohort: str | None = None
     allow_overlap: bool = False
+    is_brought: bool = False
 
     def shares_patients_with(self, other: "Member") -> bool | None:
         """None if the study does not say."""
-        if self.cohort or other.cohort:
+        if self.cohort and other.cohort:
             return self.cohort == other.cohort
-        return True if self.record.folder == other.record.folder else None
+        return True if self.is_brought or self.record.folder == other.record.folder else None
 
 
 def copies(records: Records, one: Record, other: Record) -> np.ndarray:

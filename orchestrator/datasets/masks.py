@@ -35,6 +35,7 @@ def speck_area(shape: tuple[int, ...]) -> float:
 def binarise(picture: Picture) -> np.ndarray:
     """In a lossless file with few values, all but 0 is polyp. Otherwise it is from half brightness up.
 
+    In a mask of dark colours, such as Pascal VOC's, that is half of theirs.
     Brightness is the strongest channel's, so that red and blue count as fully as white.
     """
     strength = _strength(picture.samples)
@@ -47,9 +48,9 @@ def binarise(picture: Picture) -> np.ndarray:
         return (strength > 0).view(np.uint8)
     if np.sort(counts.reshape(32, 8).sum(1))[-4:].sum() < 0.75 * counts.sum():
         raise BadFile("looks like a photograph or a soft map, not a mask")
-    if strength.max() < HALF and counts[1:].sum() > 0.002 * counts.sum():
+    if (top := strength.max()) < HALF and np.count_nonzero(strength) > speck_area(strength.shape):
         raise BadFile("has only faint marks, as when a 0/1 mask is saved as JPEG; save it as PNG")
-    return (strength >= HALF).view(np.uint8)
+    return (strength >= (HALF // 2 if HALF <= top < 1.5 * HALF else HALF)).view(np.uint8)
 
 
 def probabilities(picture: Picture) -> np.ndarray:

@@ -12,6 +12,8 @@ MIN_SIDE = 16
 UPRIGHT = 1
 
 cv2.setNumThreads(0)  # the parallelism is across images
+PNG_DEPTH = 24
+"""The byte of a PNG file that gives the bits of a sample."""
 
 
 class BadFile(Exception):
@@ -76,6 +78,8 @@ def _other(content: bytes) -> _Decoded:
     direct = image.mode in ("RGB", "RGBA", "L", "LA", "I;16")
     if plain and image.format == "JPEG":  # OpenCV is faster here, and refuses a file that is cut short as well
         pixels = stored_image(content)
+    elif plain and content[PNG_DEPTH] == 16:  # Pillow drops the low byte, which is all that a 0/1 mask has
+        pixels = np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))[..., 2::-1]
     else:
         pixels = np.asarray(image if direct else image.convert("L" if image.mode == "1" else "RGB"))
     lossy = image.format in ("JPEG", "MPO", "WEBP")

@@ -64,6 +64,13 @@ def digest_of_files(files: dict[str, Path]) -> str:
     return digest([[name, _sha256(file)] for name, file in files.items()])
 
 
+def pictures_in(path: Path) -> tuple[Path, list[str]]:
+    """A folder and the pictures below it. A file stands for itself."""
+    if path.is_file():
+        return path.parent, [path.name]
+    return path, [name for name in files_in(path) if name.lower().endswith(IMAGE_SUFFIXES)]
+
+
 def files_in(folder: Path) -> list[str]:
     """Relative paths of all that could be data, without hidden files or a store that lies among them."""
     found: list[str] = []
@@ -140,7 +147,9 @@ def _on_s3(uri: str, sha256: str | None, watcher: Watcher) -> Located:
 
     _refuse_checksum(sha256)
     bucket = S3Store(uri.rstrip("/"))
-    versions = {path: version for path, version in bucket.versions("").items() if _is_data(path)}
+    versions = bucket.versions("")
+    stores = tuple(path.removesuffix("store.json") for path in versions if path.endswith("/store.json"))
+    versions = {path: version for path, version in versions.items() if _is_data(path) and not path.startswith(stores)}
     if not versions:
         raise UserError("there is nothing at this address. Check the bucket and the path.")
 

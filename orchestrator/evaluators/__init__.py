@@ -1,4 +1,4 @@
-"""All that differs between the kinds of task once a model is trained. Each kind has one evaluator."""
+"""Scoring, with one evaluator for each kind of task."""
 
 from orchestrator.evaluators.boxes import BoxEvaluator
 from orchestrator.evaluators.classes import ClassEvaluator

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from orchestrator.analysis import slices
 from orchestrator.datasets.classes import classes_of
+from orchestrator.evaluators import slices
 from orchestrator.evaluators.evaluator import Details, Evaluator, Scored, jackknife_blocks
 from trainables.examples import Examples
 from trainables.metrics import classes

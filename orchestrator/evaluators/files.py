@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from orchestrator.analysis import slices
 from orchestrator.datasets import masks
 from orchestrator.datasets.layouts.item import Item
-from orchestrator.datasets.layouts.names import IMAGE_SUFFIXES
 from orchestrator.datasets.layouts.pairing import Owners, attach_masks, separate
 from orchestrator.datasets.metadata import apply_table
 from orchestrator.datasets.pictures import BadFile, Picture
 from orchestrator.datasets.problems import refuse
-from orchestrator.datasets.sources import files_in
+from orchestrator.datasets.sources import pictures_in
 from orchestrator.datasets.tables import FileIndex, to_csv
 from orchestrator.datasets.threads import in_threads
+from orchestrator.destinations import refuse_existing
+from orchestrator.evaluators import slices
 from orchestrator.watching import Watcher
 from search_spaces.document import read_text
 from trainables.errors import UserError
@@ -64,8 +64,7 @@ def of_mask_folders(predicted: Path, truth: Path, metadata: Path | None, watcher
 
 def _mask_files(folder: Path) -> list[str]:
     """All its pictures, or only the masks if it holds images too."""
-    pictures = [path for path in files_in(folder) if path.lower().endswith(IMAGE_SUFFIXES)]
-    if not pictures:
+    if not (pictures := pictures_in(folder)[1]):
         raise UserError(f"{folder} holds no masks. Name a folder of image files.")
     return separate(pictures)[1] or pictures
 
@@ -95,8 +94,7 @@ def of_coco_files(
     columns = _columns([Item(_file_name(image)) for image in images], metadata, watcher)
     metrics = matches.summary(confidence) | _named(slices.of_boxes(matches, confidence, columns))
     if curve:
-        if curve.exists():
-            raise UserError(f"{curve} exists, and polyplab overwrites nothing. Name another file.")
+        refuse_existing(curve)
         curve.write_bytes(to_csv(pd.DataFrame(matches.curve())))
     return metrics | ({"best_f1_confidence": matches.best_confidence()} if len(matches.found_at) else {})
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from orchestrator.analysis import slices
 from orchestrator.datasets.outlines import around_mask
+from orchestrator.evaluators import slices
 from orchestrator.evaluators.evaluator import Details, Evaluator, Scored
 from trainables.examples import Examples
 from trainables.metrics.masks import THRESHOLD, count_pixels, per_image, summarise

@@ -1,11 +1,12 @@
 """An arm's best model as files that need no polyplab."""
 
 import json
+from importlib.resources import files as files_of
 from pathlib import Path
 from typing import Any
 
 from orchestrator.analysis import results
-from orchestrator.datasets.exporting import appearing_whole
+from orchestrator.destinations import appearing_whole
 from orchestrator.handover.cards import card, real_data
 from orchestrator.handover.models import BestModel
 from orchestrator.plan import Plan
@@ -24,15 +25,27 @@ def export(plan: Plan, model: BestModel, folder: Path) -> list[str]:
     with appearing_whole(folder) as draft:
         files = {WEIGHTS: model.weights} | model.task.deployed(model.weights)
         files["model.json"] = json.dumps(_usage(model), indent=1).encode()
+        if model.crops or model.histogram is not None:
+            files["preparation.py"] = _preparation_module()
         files["README.md"] = card("A colonoscopy model", SUMMARY, _facts(plan, model)).encode()
         for name, content in files.items():
             (draft / name).write_bytes(content)
     return list(files)
 
 
+def _preparation_module() -> bytes:
+    """polyplab's own, less its one import from polyplab."""
+    source = (files_of("orchestrator.datasets") / "preparation.py").read_text()
+    return source.replace("from orchestrator.datasets.pictures import BadFile", "BadFile = ValueError").encode()
+
+
 def _usage(model: BestModel) -> dict[str, Any]:
     task = model.task
+    steps = ["cropped(rgb)[0]"] * model.crops + ["match_histogram(rgb, match_histogram)"] * (
+        model.histogram is not None
+    )
     preparation = {
+        "before_resizing": [f"rgb = preparation.{step}" for step in steps],
         "crop_to_field_of_view": model.crops,
         "match_histogram": None if model.histogram is None else model.histogram.tolist(),
         "size": task.image_size,
@@ -53,11 +66,13 @@ def _facts(plan: Plan, model: BestModel) -> dict[str, Any]:
         test: {"this seed": rows["value"][rows["seed"] == cell.seed].tolist(), "all seeds": rows["value"].tolist()}
         for test, rows in own.groupby("test_set", sort=False)
     }
+    sources = sorted(cell.setting.learnt_from(cell.arm))
     return {
         "study": plan.study.name,
-        "arm": f"{cell.setting.name} {cell.arm.name}".strip(),
+        "arm": cell.setting.named(cell.arm.name),
         "trial": {"key": cell.trial.key} | cell.trial.settings,
-        "trained_on": real_data(plan, str(model.task.train_on)),
+        "steps_in_all": sum(each.steps for each in cell.trial.phases),
+        "real_data": {key: value for name in sources for key, value in real_data(cell.setting, name).items()},
         "real_images": 0 if cell.arm.mixture.use == "only" else cell.real.count,
         "added": {"sets": [each.name for each in cell.added], "use": cell.arm.mixture.use} if cell.added else None,
         "validation": model.validation,

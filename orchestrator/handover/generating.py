@@ -11,15 +11,13 @@ import pandas as pd
 
 from infra import shards
 from infra.shards import Row
+from orchestrator.copies import near_copies, refuse_only_copies
 from orchestrator.datasets import masks, pictures
 from orchestrator.datasets.fingerprints import fingerprint
-from orchestrator.datasets.layouts.names import IMAGE_SUFFIXES
 from orchestrator.datasets.problems import refuse
 from orchestrator.datasets.rows import SYNTHETIC, mask_of
-from orchestrator.datasets.sources import files_in
-from orchestrator.handover.sets import refuse_only_copies
+from orchestrator.datasets.sources import pictures_in
 from orchestrator.plan import Plan
-from orchestrator.report.samples import near_copies
 from orchestrator.stages.decoded import decoded
 from orchestrator.stages.synthetic import BLOCK, Sources, Stream
 from trainables.errors import UserError
@@ -38,7 +36,8 @@ def variants(stream: Stream, layout: Annotation | None, texts: Sequence[str]) ->
         raise UserError(
             f"'{stream.name}' encodes each mask's real image, so masks alone will not do. Use `latent: prior`."
         )
-    return [(replace(stream, sampling=sampling), text) for sampling, text in asked]
+    as_given = {"deform": None} if layout and stream.sampling.deformation else {}
+    return [(replace(stream, sampling=sampling.model_copy(update=as_given)), text) for sampling, text in asked]
 
 
 def sources_to_paint(
@@ -66,17 +65,27 @@ def _corners(written: str) -> list[float]:
 
 
 def painted(
-    plan: Plan, stream: Stream, text: str | None, sources: Sources | None, count: int, keep_copies: bool
+    plan: Plan,
+    stream: Stream,
+    text: str | None,
+    sources: Sources | None,
+    count: int,
+    keep_copies: bool,
+    name_masks: bool,
 ) -> Iterator[Row]:
+    """Only masks that the user gave are named, since the ids of real images may identify patients."""
     from trainables.devices import best_device
 
     refuse_only_copies(stream.name, keep_copies or not stream.sampling.reconstructs_real_images)
+    numbers = range(0)
     for label, quota in stream.quotas(count).items():
+        first = numbers.stop if name_masks else 0  # so that the classes share out the given masks
+        numbers = range(first, first + quota)
         for start in range(0, quota, BLOCK):
-            rows = list(stream.paint(plan.store, sources, range(quota)[start : start + BLOCK], label, best_device()))
+            rows = list(stream.paint(plan.store, sources, numbers[start : start + BLOCK], label, best_device()))
             copies = near_copies(plan, stream, pd.DataFrame(rows, columns=["fingerprint"]))
             for row in (row for row, is_copy in zip(rows, copies, strict=True) if keep_copies or not is_copy):
-                origin = {"mask_of": mask_of(row["provenance"])} if sources else {}
+                origin = {"mask_of": mask_of(row["provenance"])} if name_masks else {}
                 yield row | {"text": text, "metadata": json.dumps(SYNTHETIC | origin)}
 
 
@@ -101,17 +110,16 @@ def strips(plan: Plan, stream: Stream, count: int, keep_copies: bool) -> list[np
 
 
 def _read_masks(path: Path, side: int) -> Sources:
-    names = [name for name in files_in(path) if name.lower().endswith(IMAGE_SUFFIXES)]
-    files = {path.name: path} if path.is_file() else {name: path / name for name in names}
-    if not files:
+    folder, names = pictures_in(path)
+    if not names:
         raise UserError(f"There is no mask at {path}. Name a mask file, or a folder of them.")
     found, problems = [], []
-    for name, file in files.items():
+    for name in names:
         try:
-            mask, _, _ = masks.clean(masks.binarise(pictures.Picture(file.read_bytes())))
+            mask, _, _ = masks.clean(masks.binarise(pictures.Picture((folder / name).read_bytes())))
             found.append(pictures.resize_mask(mask, side))
         except pictures.BadFile as problem:
             problems.append(f"{name} {problem}")
     refuse(problems, "Name a folder that holds only masks.")
     blank = np.broadcast_to(np.uint8(0), (len(found), side, side, 3))
-    return [name.rpartition(".")[0] for name in files], Examples(blank, np.stack(found))
+    return [name.rpartition(".")[0] for name in names], Examples(blank, np.stack(found))

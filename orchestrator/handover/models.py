@@ -29,14 +29,15 @@ class BestModel:
 
 def best_model(plan: Plan, name: str) -> BestModel:
     """The seed whose weights did best on validation images. Test scores have no say."""
-    named = {f"[{setting}] {arm}" if setting else arm: cells for (setting, arm), cells in plan.by_arm.items()}
+    named = {cells[0].setting.named(arm): cells for (_, arm), cells in plan.by_arm.items()}
     if name not in named:
         raise UserError(f"The study has no arm called '{name}'. {choices(name, named)}")
     if not (trained := [cell for cell in named[name] if cell.scores and plan.is_done(cell.trial)]):
         raise UserError(f"'{name}' is not trained yet. Run `polyplab run` with the same --store first.")
     provisions.install(plan.provisions, plan.store)
     scores = [_validation_score(plan, cell) for cell in trained]
-    best = max(range(len(trained)), key=lambda at: max(scores[at].values()))
+    choose = max if plan.records[trained[0].trial.folder].facts.get("higher_is_better", True) else min
+    best = choose(range(len(trained)), key=lambda at: [*scores[at].values()])
     weights = plan.records[trained[best].trial.folder].read(WEIGHTS)
     return BestModel(trained[best], weights, scores[best], *_preparation(plan, trained[best]))
 

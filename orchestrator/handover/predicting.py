@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.datasets import pictures, preparation
-from orchestrator.datasets.exporting import appearing_whole, write_file
 from orchestrator.datasets.sheets import BOX, OUTLINE
 from orchestrator.datasets.tables import to_csv
+from orchestrator.destinations import appearing_whole, write_file
 from orchestrator.handover.frames import Frame, frames_at
 from orchestrator.handover.models import BestModel
 from orchestrator.watching import Watcher
@@ -41,6 +41,10 @@ def predict(model: BestModel, source: Path, folder: Path, watcher: Watcher) -> i
         if not done:
             raise UserError(f"{source} has no frame that can be read. Convert it to MP4.")
         writer.finish()
+    if frames.left_out:
+        watcher.note(f"{frames.left_out} masks and previews in {source} were left out.")
+    if done < frames.count:
+        watcher.note(f"{source} announces {frames.count} frames, but ends after {done}. It may be damaged.")
     return done
 
 
@@ -51,6 +55,7 @@ def _predictions(model: BestModel, frames: Iterator[Frame]) -> Iterator[tuple[Fr
         images, windows = zip(*(_prepared(model, rgb) for _, rgb in chunk), strict=True)
         found = model.task.predict(model.weights, Examples(np.stack(images)), best_device())
         yield from zip(chunk, windows, found, strict=True)
+        del chunk  # or two chunks of whole frames would be in memory
 
 
 def _prepared(model: BestModel, rgb: np.ndarray) -> tuple[np.ndarray, Window]:
@@ -76,12 +81,15 @@ def _caption(rgb: np.ndarray, text: str, left: float, top: float) -> None:
 class _Writer:
     """`add` notes one prediction, and returns the frame with it drawn on."""
 
+    columns: list[str] | None = None
+    """For a table that may have no rows."""
+
     def __init__(self, model: BestModel, folder: Path) -> None:
         self.task: Any = model.task
         self.folder, self.rows = folder, list[dict[str, Any]]()
 
     def finish(self) -> None:
-        (self.folder / "predictions.csv").write_bytes(to_csv(pd.DataFrame(self.rows)))
+        (self.folder / "predictions.csv").write_bytes(to_csv(pd.DataFrame(self.rows, columns=self.columns)))
 
 
 class _Masks(_Writer):
@@ -105,6 +113,8 @@ class _Classes(_Writer):
 
 class _Boxes(_Writer):
     """The table and the overlays have the boxes above the validation threshold. AP needs the rest too."""
+
+    columns = ["id", "label", "score", "x0", "y0", "x1", "y1"]
 
     def __init__(self, model: BestModel, folder: Path) -> None:
         super().__init__(model, folder)

@@ -5,11 +5,10 @@ import json
 import pandas as pd
 
 from orchestrator import provisions
-from orchestrator.datasets import fingerprints
+from orchestrator.copies import near_copies, refuse_only_copies
 from orchestrator.datasets.rows import SYNTHETIC
 from orchestrator.handover.cards import card, origin, real_data, stream_card
 from orchestrator.plan import Plan
-from orchestrator.report.samples import near_copies, stored
 from orchestrator.stages.synthetic import Stream
 from search_spaces.study import BroughtSet
 from trainables.errors import UserError, choices
@@ -33,23 +32,19 @@ def brought_sets(plan: Plan) -> dict[str, BroughtSet]:
     return {each.name: each for each in plan.study.settings[0].sets if isinstance(each, BroughtSet)}
 
 
-def copies_of_any(plan: Plan, listing: pd.DataFrame) -> pd.Series:
-    """Which images reproduce one of the study's real images. For sets whose generator is unknown."""
-    tables = next(iter(plan.catalogues.values())).tables
-    real = [each for name in plan.study.settings[0].datasets for each in tables[name]["fingerprint"]]
-    return pd.Series(fingerprints.reproduce(list(listing["fingerprint"]), real), listing.index)
-
-
 def stored_set(plan: Plan, name: str, keep_copies: bool) -> tuple[pd.DataFrame, str, int]:
     """A set's listing, its card, and how many near copies of real images were left out."""
-    tables = next(iter(plan.catalogues.values())).tables
+    tables = plan.first_catalogue.tables
     if name in tables:
         table, brought = tables[name][tables[name]["split"] != "dropped"], brought_sets(plan).get(name)
-        kept = table[~copies_of_any(plan, table)] if brought and not keep_copies else table
+        kept = table[~near_copies(plan, None, table)] if brought and not keep_copies else table
         refuse_only_copies(name, len(kept) or not brought)
         marks = [SYNTHETIC if brought else {"split": split} for split in kept["split"]]
         columns = [json.dumps(json.loads(own) | mark) for own, mark in zip(kept["metadata"], marks, strict=True)]
-        facts = {"study": plan.study.name, "origin": origin(brought.source) if brought else real_data(plan, name)}
+        facts = {
+            "study": plan.study.name,
+            "origin": origin(brought.source) if brought else real_data(plan.study.settings[0], name),
+        }
         title = "Synthetic images made elsewhere" if brought else "Real colonoscopy images"
         return (
             kept.assign(metadata=columns),
@@ -65,16 +60,9 @@ def stored_set(plan: Plan, name: str, keep_copies: bool) -> tuple[pd.DataFrame, 
         each for cell in plan.cells for each in cell.selections if each.source.key == stream.key and plan.is_done(each)
     ]
     largest = max((each for each in used if each.source.name == stream.name), key=lambda each: each.count, default=None)
-    listing = stored(plan, [largest] if largest else [*stream.first_blocks])
-    if listing is None:
+    if not all(map(plan.is_done, holders := [largest] if largest else stream.first_blocks)):
         raise UserError(f"No images of '{name}' are stored yet. Run `polyplab run` first.")
+    listing = plan.listing(*holders)
     kept = listing if keep_copies else listing[~near_copies(plan, stream, listing)]
     refuse_only_copies(name, len(kept))
     return kept, stream_card(plan, stream, largest.teacher if largest else None), len(listing) - len(kept)
-
-
-def refuse_only_copies(name: str, kept: int) -> None:
-    if not kept:
-        raise UserError(
-            f"The images of '{name}' are near copies of patients' images. To write them anyway, add --keep-copies."
-        )

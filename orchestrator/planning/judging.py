@@ -58,7 +58,7 @@ class Judge:
         held_out = None
         if self._learnt_from and data.has(self._learnt_from, "val"):
             held_out = likeness(data.sample(self._learnt_from, "val", None, count))
-        painted = self._stream.masks if self._stream else None
+        painted = self._stream.masks if self._stream and not self._stream.sampling.deformation else None
         checks = {
             role: (_agreement(role, checker, sample), _agreement(role, checker, checker.validation))
             for role in LACKS
@@ -72,9 +72,11 @@ class Judge:
             return None
         with about(f"{self._addition.name}: `keep`"):
             scorers = {name: self._scorer(name) for name in keep.limits}
-            checkers = [*filter(None, map(self._checker, keep.limits.keys() & LACKS))]
+            checkers = filter(None, map(self._checker, keep.limits.keys() & LACKS))
+            real = [part for each in checkers for part in each.learnt_from]
+            real += [self._reference_part()] if "realism" in keep.limits else []
             if not keep.review:
-                return Sieve(keep, scorers, checkers, None, (), None)
+                return Sieve(keep, scorers, real, None, (), None)
             accepted = answers.accepted(*((path, self._stages.importer.text(path)) for path in keep.review))
             reach = self._stream.reach(accepted) if self._stream else None
             known = () if self._stream else self._stages.data.tables[self._addition.name]["id"]
@@ -87,7 +89,7 @@ class Judge:
             self._stream.generator.train if self._stream else self._stages.data.part(self._addition.name, "train", None)
         )
         return Sieve(
-            keep, scorers, checkers, accepted, {NO_POLYP, *self._stages.pairing.clear(self._addition, part)}, reach
+            keep, scorers, real, accepted, {NO_POLYP, *self._stages.pairing.clear(self._addition, part)}, reach
         )
 
     def _scorer(self, name: str) -> Callable[[Stage], Likeness | Agreement]:

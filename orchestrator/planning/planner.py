@@ -62,7 +62,9 @@ class Planner:
     def _replicate(self, plan: Plan, setting: Setting, seed: int, fold: int) -> Replicate:
         if (setting.name, fold) not in plan.catalogues:
             brought = [(each.name, each.source) for each in setting.sets if isinstance(each, BroughtSet)]
-            data = digest([repr(setting.datasets), repr(brought), sorted(map(str, setting.trained_on)), fold])
+            is_matched = any(getattr(each, "match_histogram", None) for each in setting.datasets.values())
+            colours = [arm.task.train_on for arm in setting.arms[:1] if is_matched]
+            data = digest([repr(setting.datasets), repr(brought), sorted(map(str, setting.trained_on)), colours, fold])
             if data not in self._catalogues:
                 self._catalogues[data] = Catalogue(setting, fold, self._importer, self._watcher)
             plan.catalogues[setting.name, fold] = self._catalogues[data]

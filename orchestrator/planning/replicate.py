@@ -36,7 +36,7 @@ class Replicate:
 
     def name(self, name: str, seeded: bool) -> str:
         replicate = f" seed {self.seed}" if seeded else f" fold {self.fold}" if self.plan.study.folds else ""
-        return (f"[{self.setting.name}] {name}" if self.setting.name else name) + replicate
+        return self.setting.named(name) + replicate
 
     def part(self, model: Model, split: str) -> Part:
         return self.data.part(str(model.train_on), split, model.needs)
@@ -90,13 +90,17 @@ class Replicate:
             task = task.changed(classes=self.pairing.classes(self.part(task, "train")))
         self.pairing.check_validation(name, task, validation)
         self.pairing.check_classes(name, task, [validation, *sets])
+        start = None
+        if first := task.start:
+            named = f"{self.name(f'{first.model} on {first.train_on}', seeded=False)} seed {seed}"
+            start = self.trial(named, first, seed, [self.part(first, "train")])
         return Trial(
             name,
             task.changed(**_counted(task, steps), **self._by_content(task)),
             seed,
             tuple(sets),
             validation,
-            None,
+            start,
             self._loan(task),
         )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from orchestrator.analysis.outcome import Outputs
 from orchestrator.analysis.results import questions
 from orchestrator.analysis.verdicts import metric_names
+from orchestrator.datasets.catalogue import PART_NAMES
 from orchestrator.evaluators import evaluator_of
 from orchestrator.plan import Cell, Plan
 from orchestrator.report.sets import network_name
@@ -38,11 +39,10 @@ def _listed(items: Iterable[str], separator: str = ", ") -> str:
 
 
 def _data(plan: Plan) -> Iterator[str]:
-    setting, catalogue = plan.study.settings[0], next(iter(plan.catalogues.values()))
-    words = {"train": "training", "val": "validation", "test": "test"}
+    setting, catalogue = plan.study.settings[0], plan.first_catalogue
     for name in setting.datasets:
         counts = catalogue.tables[name]["split"].value_counts()
-        if sizes := [f"{counts[part]:,} {word}" for part, word in words.items() if part in counts]:
+        if sizes := [f"{counts[part]:,} {word}" for part, word in PART_NAMES.items() if part in counts]:
             yield f"{name} gave {_listed(sizes)} images{' in the first setting and fold' * (len(plan.catalogues) > 1)}."
     if any(getattr(each, "allow_overlap", False) for each in setting.datasets.values()):
         yield "A given split was kept although it has groups or images on two sides."
@@ -94,12 +94,14 @@ def _task(task: Task) -> str:
 
 def _arm(plan: Plan, cells: list[Cell]) -> str:
     first = cells[0]
-    taken = [sum(plan.records[each.folder].facts["steps"] for each in cell.phases) for cell in cells]
+    taken = [sum(plan.records[each.folder].facts["steps"] for each in cell.trial.phases) for cell in cells]
     steps = f"{min(taken):,}" + f" to {max(taken):,}" * (max(taken) > min(taken))
     sets = [
         f"{plan.records[each.folder].facts['images']:,} images of {each.name.split(' ×')[0]}" for each in first.added
     ]
     diet = USES[first.arm.mixture.use].format(added=_listed(sets)) if sets else "used real images alone"
+    if start := first.arm.task.start:
+        diet = f"started on {start.train_on}, then {diet}"
     augmentation = _listed(first.arm.task.augment or ["no augmentation"])
     seeds = f"{len(cells)} {'fold' if plan.study.folds else 'seed'}{'s' * (len(cells) > 1)}"
     return f"{first.setting.name} {first.arm.name} {diet} ({augmentation}, {steps} steps, {seeds})".strip()

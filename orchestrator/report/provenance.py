@@ -18,7 +18,7 @@ def provenance(plan: Plan) -> Iterator[Table]:
 
 
 def _data(plan: Plan) -> Table:
-    tables = next(iter(plan.catalogues.values())).tables
+    tables = plan.first_catalogue.tables
     counts = {head: [(rows["split"] == part).sum() for rows in tables.values()] for part, head in PARTS.items()}
     groups = [rows["unit"][rows["split"] == "test"].nunique() for rows in tables.values()]
     scope = " of the first setting and fold" if len(plan.catalogues) > 1 else ""
@@ -45,7 +45,7 @@ def _lineage(plan: Plan) -> Table:
 def _compute(plan: Plan) -> Table:
     owners = {each.key: each.name for each in plan.generators}
     for cell in reversed(plan.cells):
-        owners |= {each.key: f"{cell.setting.name} {cell.arm.name}".strip() for each in cell.phases}
+        owners |= {each.key: cell.setting.named(cell.arm.name) for each in cell.trial.phases}
     spent: dict[str, list[Record]] = defaultdict(list)
     for stage in sorted(plan.stages(), key=lambda stage: stage.key not in owners):
         if record := plan.records.find(stage.folder):

@@ -7,12 +7,13 @@ import pandas as pd
 
 from infra import shards
 from infra.records import Record
-from orchestrator.datasets import fingerprints
+from orchestrator.copies import near_copies
 from orchestrator.datasets.sheets import sample_sheet
 from orchestrator.plan import Plan
 from orchestrator.stages.generator import GeneratorStage
 from orchestrator.stages.stage import Stage
 from orchestrator.stages.synthetic import Stream
+from trainables.examples import UNLABELLED
 
 SHOWN, ROW, MOST_CLASSES = 12, 8, 12
 
@@ -28,31 +29,18 @@ class Samples:
     """Whether it shows what are in effect patients' images."""
 
 
-def near_copies(plan: Plan, stream: Stream, listing: pd.DataFrame) -> pd.Series:
-    """Which samples reproduce a real image that the generator was given."""
-    real = pd.concat(shards.read_listing(plan.records[part.folder]) for part in stream.real_parts)
-    matched = fingerprints.reproduce(list(listing["fingerprint"]), list(real["fingerprint"]))
-    return pd.Series(matched | stream.sampling.reconstructs_real_images, listing.index)
-
-
-def stored(plan: Plan, stages: list[Stage]) -> pd.DataFrame | None:
-    """Their listings as one, if all are finished."""
-    if not all(map(plan.is_done, stages)):
-        return None
-    return pd.concat((shards.read_listing(plan.records[each.folder]) for each in stages), ignore_index=True)
-
-
 def samples(plan: Plan) -> list[Samples]:
     """The first samples of each set, and the first that were kept of it. They are random draws, not a pick."""
-    found = [_samples(plan, stream, stream, stored(plan, [*stream.first_blocks])) for stream in plan.streams.values()]
+    found = [_samples(plan, stream, stream, [*stream.first_blocks]) for stream in plan.streams.values()]
     sifted = {(each.source.key, each.sifter, each.teacher and each.teacher.trial.key): each for each in plan.selections}
-    found += [_samples(plan, each, each.source, stored(plan, [each])) for each in sifted.values() if each.sifter]
+    found += [_samples(plan, each, each.source, [each]) for each in sifted.values() if each.sifter]
     return [each for each in found if each]
 
 
-def _samples(plan: Plan, stage: Stage, source: Stage, listing: pd.DataFrame | None) -> Samples | None:
-    if listing is None:
+def _samples(plan: Plan, stage: Stage, source: Stage, holders: list[Stage]) -> Samples | None:
+    if not all(map(plan.is_done, holders)):
         return None
+    listing = plan.listing(*holders)
     by_class = listing.groupby("label", dropna=False, sort=False)
     first = by_class.head(shards.SHARD_ROWS)
     copies = near_copies(plan, source, first) if isinstance(source, Stream) else pd.Series(True, first.index)
@@ -61,7 +49,7 @@ def _samples(plan: Plan, stage: Stage, source: Stage, listing: pd.DataFrame | No
     across = (ROW if listing["boxes"].isna().all() else ROW // 2) if len(rows) > 1 else SHOWN
     sheet = sample_sheet([shards.read_rows(plan.store, own[:across]) for own in rows])
     return Samples(
-        stage, sheet, [own["label"].fillna("unlabelled").iloc[0] for own in rows if len(rows) > 1], bool(copies.all())
+        stage, sheet, [own["label"].fillna(UNLABELLED).iloc[0] for own in rows if len(rows) > 1], bool(copies.all())
     )
 
 

@@ -6,8 +6,8 @@ from typing import get_args
 import pandas as pd
 
 from orchestrator.analysis import trends
-from orchestrator.analysis.slices import SIZE
 from orchestrator.analysis.verdicts import METRIC_NAMES, metric_names
+from orchestrator.evaluators.slices import SIZE
 from orchestrator.plan import Plan
 from orchestrator.report import figures
 from orchestrator.report.exhibits import Exhibit, Table, number, p_value, table

@@ -86,10 +86,18 @@ def quality_tables(quality: pd.DataFrame) -> Iterator[Table]:
 
 def kept(plan: Plan) -> Iterator[Table]:
     rows = [
-        (each.name, name, each.sifter, n["drawn"], f"{n['kept'] / n['drawn']:.0%}", n["used"])
+        (
+            each.name,
+            name,
+            each.sifter or "not being black or flat",
+            n["drawn"],
+            f"{n['kept'] / n['drawn']:.0%}",
+            n["used"],
+        )
         for each in plan.selections
-        if each.sifter and (record := plan.records.find(each.folder))
+        if (record := plan.records.find(each.folder))
         for name, n in record.facts["classes"].items()
+        if each.sifter or n["kept"] < n["drawn"]
     ]
     if rows:
         cells = pd.DataFrame(rows, columns=["Set", "Class", "Kept by", "Looked at", "Kept", "Used"]).astype(str)

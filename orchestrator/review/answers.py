@@ -15,8 +15,9 @@ COLUMNS = ["review", "reader", "id", "answer", "label"]
 
 def read(files: Mapping[str, str], allowed: tuple[str, ...]) -> pd.DataFrame:
     """From each file's name and text. Images with no answer are left out."""
-    answers = []
+    answers: list[tuple[str | None, ...]] = []
     for name, text in files.items():
+        earlier = len(answers)
         for line, id, row in read_rows(text, name):
             if "answer" not in row:
                 continue
@@ -26,7 +27,7 @@ def read(files: Mapping[str, str], allowed: tuple[str, ...]) -> pd.DataFrame:
                 )
             label = row.get("label", "").lower() or None
             answers.append((row.get("review", "").lower(), row.get("reader", name), id, answer, label))
-        if not answers:
+        if len(answers) == earlier:
             raise UserError(f"{name} has no filled column `answer`. Name the file that the review page saved.")
     table = pd.DataFrame(answers, columns=COLUMNS, dtype=object).drop_duplicates()
     if len(twice := table[table.duplicated(["review", "reader", "id"])]):

@@ -9,12 +9,13 @@ import cv2
 import pandas as pd
 
 from infra import shards
+from orchestrator.copies import near_copies, refuse_only_copies
 from orchestrator.datasets import outlines, pictures
 from orchestrator.datasets.catalogue import shuffled
+from orchestrator.destinations import refuse_existing
 from orchestrator.handover import sets
 from orchestrator.plan import Plan
 from orchestrator.report.pages import inline, page
-from orchestrator.report.samples import near_copies
 from orchestrator.review.answers import ACCEPT, REAL, REJECT, SYNTHETIC
 from orchestrator.review.scoring import key_path
 from orchestrator.stages.decoded import resized
@@ -29,15 +30,14 @@ CLASS_KEYS = "1234567890"
 
 def write_page(plan: Plan, name: str, path: Path, count: int, skip: int, blind: bool, keep_copies: bool) -> int:
     """Returns the number of images on it."""
-    if path.exists():
-        raise UserError(f"{path} exists, and polyplab overwrites nothing. Name another file with --out.")
-    catalogue, review = next(iter(plan.catalogues.values())), f"r{secrets.token_hex(5)}"
+    refuse_existing(path)
+    catalogue, review = plan.first_catalogue, f"r{secrets.token_hex(5)}"
     stream = None if name in sets.brought_sets(plan) else sets.find_stream(plan, name)
     source = str(stream.generator.model.train_on if stream else plan.study.settings[0].judging.reference)
     fakes = _samples(plan, name, stream, count, skip)
     if not keep_copies:
-        fakes = fakes[~(near_copies(plan, stream, fakes) if stream else sets.copies_of_any(plan, fakes))]
-        sets.refuse_only_copies(name, len(fakes))
+        fakes = fakes[~near_copies(plan, stream, fakes)]
+        refuse_only_copies(name, len(fakes))
     real = catalogue.tables.get(source, fakes[:0].assign(split=""))
     if blind:
         items, key = _blinded(plan, fakes, real[real["split"].isin(["val", "train"])], skip, source)
@@ -62,7 +62,7 @@ def _choice(key: str, text: str, answer: str, label: str = "") -> dict[str, str]
 def _samples(plan: Plan, name: str, stream: Stream | None, count: int, skip: int) -> pd.DataFrame:
     """Missing blocks are drawn here and now, and stored for the study."""
     if not stream:
-        rows = next(iter(plan.catalogues.values())).rows(name, "train")
+        rows = plan.first_catalogue.rows(name, "train")
         if skip >= len(rows):
             raise UserError(f"{name} has only {len(rows)} images. Lower --skip.")
         _refuse_too_large(min(count, len(rows)), min(LARGEST_SIDE, rows["width"].max()))

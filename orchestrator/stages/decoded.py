@@ -1,7 +1,7 @@
 """Each set is decoded once on a node, into memory-mapped arrays that all its workers share."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -39,15 +39,22 @@ def decoded(record: Record, side: int, scratch: Path, columns: Sequence[str] = (
     )
 
 
-def resized(store: Store, listing: pd.DataFrame, side: int) -> np.ndarray:
-    """For a few images, in any order. Each shard is read once."""
-    order, images = (
-        listing["shard"].to_numpy(str).argsort(kind="stable"),
-        np.empty((len(listing), side, side, 3), np.uint8),
-    )
-    for position, row in zip(order, shards.read_rows(store, listing.iloc[order], ["image"]), strict=True):
-        images[position] = pictures.resize_image(pictures.stored_image(row["image"]), side)
-    return images
+def _pixels(row: shards.Row, column: str, side: int) -> np.ndarray:
+    if column == "mask":
+        return pictures.resize_mask(pictures.stored_mask(row[column]), side)
+    return pictures.resize_image(pictures.stored_image(row[column]), side)
+
+
+def _by_shard(store: Store, listing: pd.DataFrame, columns: Sequence[str]) -> Iterator[tuple[int, shards.Row]]:
+    """Rows with their positions. In its own order, a shuffled listing would load a shard for each row."""
+    order = listing["shard"].to_numpy(str).argsort(kind="stable")
+    return zip(order, shards.read_rows(store, listing.iloc[order], columns), strict=True)
+
+
+def resized(store: Store, listing: pd.DataFrame, side: int, column: str = "image") -> np.ndarray:
+    """For a few images, or their masks."""
+    found = {position: _pixels(row, column, side) for position, row in _by_shard(store, listing, [column])}
+    return np.array([found[position] for position in range(len(listing))], np.uint8)
 
 
 def _decode(record: Record, listing: pd.DataFrame, side: int, path: Path) -> None:
@@ -64,9 +71,7 @@ def _decode(record: Record, listing: pd.DataFrame, side: int, path: Path) -> Non
 
     def fill(placed: tuple[int, shards.Row]) -> None:
         position, row = placed
-        columns["image"][position] = pictures.resize_image(pictures.stored_image(row["image"]), side)
-        if row.get("mask"):
-            columns["mask"][position] = pictures.resize_mask(pictures.stored_mask(row["mask"]), side)
+        for name in filter(row.get, columns):
+            columns[name][position] = _pixels(row, name, side)
 
-    order = listing["shard"].to_numpy(str).argsort(kind="stable")  # a shuffled listing would load a shard for each row
-    list(in_threads(fill, zip(order, shards.read_rows(record.store, listing.iloc[order], list(shapes)), strict=True)))
+    list(in_threads(fill, _by_shard(record.store, listing, list(shapes))))

@@ -15,7 +15,6 @@ from orchestrator.stages.job import Job
 from orchestrator.stages.likeness import Likeness
 from orchestrator.stages.scores import Agreement
 from orchestrator.stages.stage import Stage
-from orchestrator.stages.trial import Trial
 from search_spaces.quality import Keep
 
 
@@ -24,8 +23,8 @@ class Sieve:
     keep: Keep
     scorers: Mapping[str, Callable[[Stage], Likeness | Agreement]]
     """For each limited score, the stage that gives it for some images."""
-    checkers: Sequence[Trial]
-    """The models behind those."""
+    real_parts: Sequence[Stage]
+    """The real images that those scores rest on."""
     accepted: Mapping[str, str | None] | None
     """By id, with the class that the reviewers named."""
     clear: Collection[str]

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from safetensors import SafetensorError
 
 from infra import shards
 from infra.cluster.work import Seat
+from infra.errors import SetupError
 from infra.records import Attempt, Record, Records
 from infra.store import Store
 from orchestrator.stages.decoded import decoded
@@ -65,7 +67,10 @@ class Job:
         from trainables.loop import fit
 
         with StoredRun(self.attempt.store, self.attempt.folder, self.device, real, self.seat.is_stopping) as run:
-            trained = fit(lambda: build(run), model, seed, run, start)
+            try:
+                trained = fit(lambda: build(run), model, seed, run, start)
+            except SafetensorError as error:  # all else that it loads has been checked against its digest
+                raise SetupError(f"{self.attempt.folder}/checkpoint is damaged. Delete it, and run again.") from error
         self.is_leader = run.rank == 0
         if self.is_leader:
             self.attempt.write(WEIGHTS, trained.weights)

@@ -61,9 +61,9 @@ class Selection(Stage):
     @property
     def real_parts(self) -> list[Stage]:
         """All the real images that had a say in it, but for its own."""
-        trials = [*([self.teacher.trial] if self.teacher else ()), *(self.sieve.checkers if self.sieve else ())]
         behind = self.source.real_parts if isinstance(self.source, Stream) else []
-        return [*behind, *(part for trial in trials for part in trial.train)]
+        teaching = self.teacher.trial.learnt_from if self.teacher else []
+        return [*behind, *teaching, *(self.sieve.real_parts if self.sieve else ())]
 
     def _piece(self, number: int, label: str | None) -> Stage:
         if (number, label) not in self._pieces:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +16,7 @@ from infra.records import Records
 from infra.shards import Row
 from infra.store import Store
 from orchestrator.datasets import masks, rows
+from orchestrator.stages.decoded import resized
 from orchestrator.stages.generator import GeneratorStage
 from orchestrator.stages.job import WEIGHTS, Job
 from orchestrator.stages.part import Part
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
     from trainables.generators.stream import Painter
 
-BLOCK, GALLERY = shards.SHARD_ROWS, 6
+BLOCK, GALLERY, MOST_FITTED = shards.SHARD_ROWS, 6, 2048
 
 Sources = tuple[Sequence[str], Examples]
 """Masks or boxes to paint, with their ids."""
@@ -36,7 +38,18 @@ Sources = tuple[Sequence[str], Examples]
 
 @lru_cache(maxsize=1)  # a task paints many blocks of one stream
 def _painter(store: Store, folder: str, model: Generator, sampling: Sampling, device: torch.device) -> Painter:
-    return model.painter(Records(store)[folder].read(WEIGHTS), sampling, device)
+    from trainables.generators.stream import Fitting
+
+    records, side = Records(store), model.image_size
+
+    def train() -> Examples:
+        listing = shards.read_listing(records[records[folder].manifest["inputs"]["train"]])
+        some = listing[:: math.ceil(len(listing) / MOST_FITTED)]
+        return Examples(resized(store, some, side), resized(store, some, side, "mask"))
+
+    if isinstance(painter := model.painter(records[folder].read(WEIGHTS), sampling, device), Fitting):
+        painter.fit(train)
+    return painter
 
 
 def _painted(source: Examples, layout: Annotation | None) -> tuple[np.ndarray | None, list[masks.Box]]:
@@ -108,11 +121,12 @@ class Stream(Stage):
 
         ids, examples = sources or ((), None)
         prefix, columns = self._prefix(label), {"label": label} if label and label != UNLABELLED else {}
-        for sample in draw(self.painter(store, device), examples, numbers, self.sampling.own_seed, device, label):
+        painter, seed = self.painter(store, device), self.sampling.own_seed
+        for sample in draw(painter, examples, numbers, seed, device, label, self.sampling.deformation):
             origin = {"generator": self.generator.key, "sample": sample.number} | self.sampling.identity()
             mask, boxes = None, None
-            if examples and sample.source is not None:
-                mask, boxes = _painted(examples[sample.source : sample.source + 1], self.sampling.paints)
+            if sample.layout and sample.source is not None:
+                mask, boxes = _painted(sample.layout, self.sampling.paints)
                 origin["mask_of"] = ids[sample.source]
             yield rows.make_row(
                 f"{prefix}-{sample.number:06}", sample.image, mask, boxes, rows.SYNTHETIC | columns, origin

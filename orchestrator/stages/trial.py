@@ -67,6 +67,15 @@ class Trial(Stage):
         return sets | {role: each for role, each in others.items() if each}
 
     @property
+    def phases(self) -> "list[Trial]":
+        """Those that it starts from, and then itself."""
+        return [*(self.start.phases if self.start else ()), self]
+
+    @property
+    def learnt_from(self) -> list[Stage]:
+        return [each for phase in self.phases for each in phase.train]
+
+    @property
     def resources(self) -> Resources:
         return Resources(1, self.model.cpus, self.model.gpus)
 

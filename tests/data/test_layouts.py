@@ -257,3 +257,10 @@ def test_a_class_can_be_made_background(root, load):
     save(root / "classes.txt", "polyp\nInstrument")
     save(root / "labels/1.txt", f"0 {' '.join(map(str, (polygon(1) / [80, 64]).ravel()))}\n1 .5 .5 .9 .5 .9 .9")
     assert_paired(load(labels={"instrument": None}), [1])
+
+
+def test_many_bare_folders_must_be_declared_as_patients_or_classes(root, load):
+    save_pairs(root, "Smith {0}/{0}.png", None, range(13))
+    with pytest.raises(UserError, match="`group: folder` or `layout: classes`"):
+        load(annotations="none")
+    assert len({row["label"] for row in load(annotations="none", layout="classes").values()}) == 13

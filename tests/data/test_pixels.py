@@ -2,6 +2,7 @@
 
 import io
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -241,3 +242,17 @@ def test_a_mask_is_resized_to_the_pixels_nearest_to_each_centre(side):
     mask = np.random.default_rng(0).integers(2, size=(48, 80), dtype=np.uint8)
     down, across = (((np.arange(side) + 0.5) * length / side).astype(int) for length in mask.shape)
     assert (resize_mask(mask, side) == mask[down][:, across]).all()
+
+
+def test_dark_and_sixteen_bit_colour_masks_keep_their_polyp_and_a_small_faint_one_is_refused(root, load):
+    image, mask = frame(1, 400, 500)
+    mask[:] = 0
+    mask[100:200, 100:200] = 1
+    for number in (1, 2):
+        save(root / f"images/{number}.png", image)
+    save(root / "masks/1.jpg", mask[..., None] * np.uint8([128, 0, 0]))
+    cv2.imwrite(root / "masks/2.png", np.dstack([mask] * 3).astype(np.uint16))
+    assert [row["mask"].sum() for row in load().values()] == [pytest.approx(10_000, rel=0.01), 10_000]
+    save(root / "masks/1.jpg", np.pad(np.ones((16, 16), np.uint8), [(0, 384), (0, 484)]), quality=100)
+    with pytest.raises(UserError, match="faint marks"):
+        load()

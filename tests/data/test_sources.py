@@ -133,3 +133,13 @@ def test_a_truncated_archive_is_refused(root, load, expected):
     archive.write_bytes(io.BytesIO(archive.read_bytes()).read(2000))
     with pytest.raises(UserError, match="cannot unpack"):
         load(archive)
+
+
+def test_a_stages_folder_is_a_source_only_with_its_manifest(drawn, tmp_path):
+    imported(drawn, tmp_path / "first")
+    (stage,) = (tmp_path / "first/dataset").iterdir()
+    shutil.copytree(next(stage.glob("*/")), stage / ("0" * 12))  # an attempt that lost
+    assert len(imported(stage, tmp_path / "second")[0]) == 60
+    (stage / "manifest.json").unlink()
+    with pytest.raises(UserError, match="lacks its manifest"):
+        imported(stage, tmp_path / "second")

@@ -191,9 +191,10 @@ def test_a_patient_holds_across_the_data_sets_of_a_cohort(source, tmp_path):
     def study(first, second):
         return splits(tmp_path, a={"source": source} | first, b={"source": "later"} | second)
 
-    with pytest.raises(UserError, match="same `cohort`"):
-        study({}, {})
-    together = study({"cohort": "oslo"}, {"cohort": "oslo", "split_seed": 5})
+    for first in ({}, {"cohort": "oslo"}):
+        with pytest.raises(UserError, match="same `cohort`"):
+            study(first, {})
+    together = study({"cohort": "oslo"}, {"cohort": "Oslo", "split_seed": 5})
     assert together.groupby("group")["split"].nunique().max() == 1
     held_out = study({"cohort": "oslo", "split": "train"}, {"cohort": "oslo", "split": {"test": {"centre": "C1"}}})
     assert ids(held_out, "dropped", "a") == ids(held_out, "test", "b")

@@ -48,7 +48,7 @@ def test_a_sample_depends_on_its_number_and_on_what_was_asked_for(name):
         assert (alone.image == among_others.image).all()
     if paints:
         assert sorted(sample.source for sample in whole[: len(TRAIN)]) == list(range(len(TRAIN)))
-    other = drawn(range(16), sources=Examples(TRAIN.images, 1 - TRAIN.masks), label="round")
+    other = drawn(range(16), sources=Examples(TRAIN.images, 1 - TRAIN.masks), label=None if paints else "round")
     assert (other[0].image != whole[0].image).any()
 
 

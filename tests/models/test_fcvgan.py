@@ -22,7 +22,7 @@ from trainables.generators.fcvgan.networks import Discriminator, SpadeGenerator
 from trainables.generators.fcvgan.perceptual import PerceptualLoss, feature_network
 from trainables.generators.fcvgan.settings import Fcvgan, FcvganSampling
 from trainables.generators.fcvgan.spade import Spade, distinct_patches
-from trainables.generators.stream import draw, usable
+from trainables.generators.stream import Request, draw, randoms, usable
 from trainables.run import LocalRun
 
 PAPER, CPU = Fcvgan(model="fcvgan"), torch.device("cpu")
@@ -134,6 +134,30 @@ def test_only_the_encoder_latent_looks_at_the_real_image():
     assert (sample("prior", TRAIN) == sample("prior", inverted)).all()
     assert (sample("encoder", TRAIN) != sample("encoder", inverted)).any()
     assert (sample("centres", TRAIN) != sample("prior", TRAIN)).any()
+
+
+def test_fitted_codes_have_the_mean_and_covariance_of_the_encoders():
+    model = tiny("fcvgan", latent_size=4, variant="fcm_gan")  # whose encoder draws no noise
+    painter = model.painter(train(model).weights, FcvganSampling(generator="g", latent="fitted"), CPU)
+    painter.fit(lambda: TRAIN)
+    images, masks = as_batch(TRAIN, CPU)
+    codes, drawn = painter.network.encoder(images * 2 - 1, masks, torch.zeros(24, 4))[0].detach().numpy(), []
+    painter.network.generator.forward = lambda z, masks: drawn.append(z) or z
+    painter(Request(randoms(0, range(20_000), None), TRAIN))
+    scale = float(codes.std(0).max())
+    assert drawn[0].mean(0).numpy() == pytest.approx(codes.mean(0), abs=0.03 * scale)
+    assert np.cov(drawn[0].T) == pytest.approx(np.cov(codes.T), abs=0.05 * scale**2)
+
+
+def test_the_defaults_are_the_papers_and_a_summed_kl_is_the_mean_times_its_dimensions():
+    paper = Fcvgan(model="fcvgan")
+    assert (paper.learning_rate, paper.discriminator_learning_rate, paper.clusters) == (1e-4, 4e-4, 12)
+    assert [weight for _, weight in paper.loss_weights] == [1, 10, 10, 10, 0.05, 0.5, 0.01]
+    terms = []
+    for kl in ("mean", "sum"):
+        torch.manual_seed(0)
+        terms.append(learner(tiny("fcvgan", kl=kl), LocalRun()).step(0)["kl"].item())
+    assert terms[1] == pytest.approx(128 * terms[0])
 
 
 def test_a_size_that_is_no_power_of_two_works():

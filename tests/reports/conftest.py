@@ -64,7 +64,10 @@ def judged(tmp_path_factory):
             quality={"features": "none", "classifier": {"steps": 30}},
             task={"steps": 100, "width": 4, "train_on": "real", "degradations": "all"},
             arms={"real": {}, NAME: {"add": "astray", "ratio": {"grid": [1, 3]}}},
-            published=[{"metric": "fid", "values": {"astray": 68.91}}],
+            published=[
+                {"metric": "fid", "values": {"astray": 68.91}},
+                {"metric": "relative_gain", "test_set": "real", "values": {f"{NAME}[ratio=1]": 2.41}},
+            ],
         )
         yield plan, run_here(plan)
 

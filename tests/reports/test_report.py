@@ -85,6 +85,16 @@ def test_methods_and_published_figures_say_what_ran(outputs):
     assert re.search(r"68\.91</td><td>[\d.]+ \(features: none\), not comparable", report)
 
 
+def test_a_published_gain_stands_beside_ours_and_degraded_images_score_differently(judged, outputs):
+    means = judged[1].results.query("test_set == 'real'").groupby(["metric", "arm"])["value"].mean()
+    (ours,) = re.findall(r"2\.41</td><td>([^<]+)", (outputs / "report.html").read_text())
+    gain = 100 * (means["dice", f"{NAME}[ratio=1]"] / means["dice", "real"] - 1)
+    assert float(ours.replace("−", "-")) == pytest.approx(gain, abs=0.01)
+    assert (
+        means[[("dice" + kind, "real") for kind in ("", "_blur", "_noise", "_brightness", "_contrast")]].nunique() == 5
+    )
+
+
 def test_outputs_are_rewritten_only_when_they_would_differ_and_leave_no_stale_table(
     judged, outputs, tmp_path, monkeypatch
 ):

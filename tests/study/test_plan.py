@@ -6,13 +6,14 @@ import shutil
 from collections import Counter
 
 import pytest
+import safetensors.numpy
 
 from orchestrator import api
 from orchestrator.datasets.drawn import draw_dataset
 from orchestrator.stages.part import Part
 from orchestrator.stages.synthetic import Block
 from orchestrator.stages.trial import Trial
-from tests.helpers import generating, planned
+from tests.helpers import generating, planned, run_here
 from trainables.errors import UserError
 from trainables.tasks.segmentation.settings import UnetPlusPlus
 
@@ -176,3 +177,19 @@ def test_keys_follow_the_stores_format():
     settings |= {"loss": "dice", "multi_scale": False}
     trial = Trial("any name", UnetPlusPlus(model="unetpp", train_on="x", gpus=0.5), 7, (part,), part)
     assert trial.key == key("trial", 1, settings, {"train 0": part_key, "validation": part_key})
+
+
+def test_arms_share_the_first_training_that_init_from_names_and_start_from_its_weights(drawn, tmp_path):
+    draw_dataset(tmp_path / "other", 20, seed=5)
+    datasets = {"a": {"source": drawn}, "b": {"source": tmp_path / "other", "split": "train"}}
+    task = {"train_on": "a", "steps": 2, "init_from": {"train_on": "b", "steps": 3}}
+    arms = {"real": {}, "plain": {"init_from": None}, "again": {"steps": 1}}
+    outputs = run_here(plan := planned(tmp_path, datasets=datasets, task=task, arms=arms, seeds=1))
+    real, plain, again = (cell.trial for cell in plan.cells)
+    assert real.start.key == again.start.key and plain.start is None
+    assert (real.start.steps, [each.name for each in real.start.train]) == (3, ["b train"])
+    weights = (safetensors.numpy.load(plan.records[t.folder].read("weights.safetensors")) for t in (real, plain))
+    assert [each["1.nodes.0,0.1.num_batches_tracked"] for each in weights] == [5, 2]
+    assert "plain and real differ in `init_from`" in " ".join(outputs.caveats)
+    with pytest.raises(UserError, match="init_from: no data set is called 'c'"):
+        planned(tmp_path, datasets=datasets, task=task | {"init_from": "c"})

@@ -1,7 +1,9 @@
 """`predict` and `export` give what the study scored."""
 
 import json
+import runpy
 import shutil
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -10,9 +12,12 @@ import pandas as pd
 import pytest
 import torch
 
+from infra import shards
 from orchestrator import api
+from orchestrator.datasets import pictures
+from orchestrator.handover.cards import real_data
 from orchestrator.stages.job import carry_out_here
-from tests.helpers import labelled, own_models, planned, polyplab, save
+from tests.helpers import frame, labelled, own_models, planned, polyplab, save
 from trainables.errors import UserError
 
 
@@ -96,9 +101,21 @@ def test_new_frames_are_prepared_as_the_training_images_were_and_a_video_gets_a_
     assert api.evaluate(tmp_path / "out/masks", test / "masks")["dice"] == pytest.approx(scores["dice"], abs=0.005)
     assert scores["dice"] > 0.3
 
+    api.export(plan, "real", tmp_path / "model")
+    usage, file = (
+        json.loads((tmp_path / "model/model.json").read_text())["preparation"],
+        min((test / "images").iterdir()),
+    )
+    recipe = {"rgb": cv2.imread(file, cv2.IMREAD_COLOR_RGB), "match_histogram": np.array(usage["match_histogram"])}
+    recipe["preparation"] = SimpleNamespace(**runpy.run_path(tmp_path / "model/preparation.py"))
+    exec("\n".join(usage["before_resizing"]), recipe)
+    stored = plan.cells[0].catalogue.rows("a", "test").query(f"id == '{file.stem}'")
+    assert (recipe["rgb"] == pictures.stored_image(next(shards.read_rows(plan.store, stored))["image"])).all()
+    assert "orchestrator" not in (tmp_path / "model/preparation.py").read_text()
+
     video = cv2.VideoWriter(tmp_path / "exam.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 10, (160, 96))
-    for frame in [*map(cv2.imread, sorted((test / "images").iterdir())[:3]), np.zeros((96, 160, 3), np.uint8)]:
-        video.write(frame)
+    for picture in [*map(cv2.imread, sorted((test / "images").iterdir())[:3]), np.zeros((96, 160, 3), np.uint8)]:
+        video.write(picture)
     video.release()
     assert api.predict(plan, "real", tmp_path / "exam.mp4", tmp_path / "film") == 4
     overlay = cv2.VideoCapture(tmp_path / "film/overlay.mp4")
@@ -107,3 +124,18 @@ def test_new_frames_are_prepared_as_the_training_images_were_and_a_video_gets_a_
         with pytest.raises(UserError, match=message):
             api.predict(plan, arm, tmp_path / source, tmp_path / "refused")
     assert not (tmp_path / "refused").exists()
+
+
+def test_predict_leaves_out_only_real_masks_and_fills_an_empty_link_and_cards_name_no_patient(drawn, tmp_path):
+    own_models(tmp_path)
+    datasets = {"a": {"source": {"grid": [drawn, shutil.copytree(drawn, tmp_path / "second")]}}}
+    datasets["a"]["split"] = {"test": {"group": pd.read_csv(drawn / "metadata.csv")["group"][0]}}
+    plan = planned(tmp_path, datasets=datasets, task={"model": "mine:Shallow", "preset": None}, seeds=1)
+    carry_out_here(plan.cells[1].trial, plan.records, tmp_path / "scratch")
+    for name in ("Ann_Smith.png", "p1_seg2.png", "x.png", "x_mask.png", "earlier/overlays/x.jpg"):
+        save(tmp_path / "in" / name, frame(0)[0])
+    (tmp_path / "out").symlink_to(tmp_path / "volume")
+    (tmp_path / "volume").mkdir()
+    api.predict(plan, plan.cells[1].setting.named("real"), tmp_path / "in", tmp_path / "out")
+    assert list(pd.read_csv(tmp_path / "volume/predictions.csv")["id"]) == ["Ann_Smith", "p1_seg2", "x"]
+    assert real_data(plan.cells[1].setting, "a") == {"a": {"source": "second"}}

@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
 from trainables.errors import choices
 from trainables.examples import Annotation, Examples
-from trainables.settings import ClassName, Model, Preparation, Seed, Settings, listed
+from trainables.settings import ClassName, Model, Preparation, Seed, Settings, Share, listed, on_or_off
 
 if TYPE_CHECKING:
     import torch
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from trainables.generators.stream import Painter
     from trainables.learner import Learner
     from trainables.run import Run
+
+
+Shares = dict[ClassName, NonNegativeFloat]
 
 
 def _with_equal_shares(given: Any) -> Any:
@@ -28,6 +31,26 @@ def require_classes(key: str, named: Collection[str], known: Collection[str]) ->
     for name in named:
         if name not in known:
             raise ValueError(f"`{key}` names '{name}', but no training image has that class. {choices(name, known)}")
+
+
+class Deformation(Settings):
+    """How far masks are changed before they are painted. Each sample draws its own amounts."""
+
+    smallest: Annotated[float, Field(ge=0.1, le=4)] = 0.4
+    largest: Annotated[float, Field(ge=0.1, le=4)] = 1.2
+    """The range of the factor on a polyp's width, drawn on a logarithmic scale."""
+    shift: Share = 0.3
+    """The most that it moves along each axis, as a share of the side."""
+    turn: Annotated[float, Field(ge=0, le=180)] = 180
+    """In degrees, either way."""
+    warp: Annotated[float, Field(ge=0, le=0.2)] = 0.04
+    """The deviation of a smooth random displacement, as a share of the side."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.smallest > self.largest:
+            raise ValueError(f"`smallest` is above `largest`, which is {self.largest}. Lower it.")
+        return self
 
 
 class Sampling(Settings):
@@ -50,6 +73,10 @@ class Sampling(Settings):
     @property
     def paints(self) -> Annotation | None:
         """What it takes from real images, and what its samples then have."""
+        return None
+
+    @property
+    def deformation(self) -> Deformation | None:
         return None
 
     def is_by_class(self, generator: Generator) -> bool:
@@ -79,10 +106,22 @@ class MaskSampling(Sampling):
 
     masks: str | None = None
     """The data set whose training masks are painted. The default is the task's."""
+    deform: Annotated[Deformation | None, BeforeValidator(on_or_off, bool | Deformation | None)] = None
+    """Move, scale, turn and warp each mask first: true, or the amounts."""
+
+    @model_validator(mode="after")
+    def _check_deform(self) -> Self:
+        if self.deform and self.paints != "mask":
+            raise ValueError("`deform` changes masks, and this set paints none. Remove it.")
+        return self
 
     @property
     def paints(self) -> Annotation | None:
         return "mask"
+
+    @property
+    def deformation(self) -> Deformation | None:
+        return self.deform
 
 
 class ClassSampling(Sampling):
@@ -90,7 +129,7 @@ class ClassSampling(Sampling):
 
     outside_key = Sampling.outside_key | {"classes"}
 
-    classes: Annotated[dict[ClassName, NonNegativeFloat], BeforeValidator(_with_equal_shares)] | None = None
+    classes: Annotated[Shares, BeforeValidator(_with_equal_shares, Shares | list[str])] | None = None
     """Shares by class, or a list for equal shares. The default is equal shares of the classes with a polyp."""
 
     def is_by_class(self, generator: Generator) -> bool:

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from trainables.devices import mixed_precision
 from trainables.examples import Examples
-from trainables.randomness import SAMPLE, shuffled_rows
+from trainables.generators.deforming import deformed
+from trainables.generators.settings import Deformation
+from trainables.randomness import DEFORM, SAMPLE, shuffled_rows
 
 BATCH = 16
 FLAT_DEVIATION = 1 / 255
@@ -36,20 +38,35 @@ class Interpolating(Protocol):
     def strip(self, random: np.random.Generator, label: str | None, frames: int) -> Tensor: ...
 
 
+@runtime_checkable
+class Fitting(Protocol):
+    """A painter that may want to see its generator's training images first."""
+
+    def fit(self, train: Callable[[], Examples]) -> None: ...
+
+
 class Sample(NamedTuple):
     number: int
     image: np.ndarray
     source: int | None
     """The row whose mask was painted."""
+    layout: Examples | None
+    """That row, as it was painted."""
 
 
-def randoms(seed: int, numbers: range, label: str | None) -> list[np.random.Generator]:
+def randoms(seed: int, numbers: range, label: str | None, use: int = SAMPLE) -> list[np.random.Generator]:
     """Each class has a stream of its own."""
-    return [np.random.default_rng([seed, SAMPLE, number, *(label or "").encode()]) for number in numbers]
+    return [np.random.default_rng([seed, use, number, *(label or "").encode()]) for number in numbers]
 
 
 def draw(
-    paint: Painter, sources: Examples | None, numbers: range, seed: int, device: torch.device, label: str | None = None
+    paint: Painter,
+    sources: Examples | None,
+    numbers: range,
+    seed: int,
+    device: torch.device,
+    label: str | None = None,
+    deformation: Deformation | None = None,
 ) -> Iterator[Sample]:
     """The usable samples among `numbers`. Every mask is used once before any is used again."""
     suitable = np.arange(len(sources or ()))
@@ -59,11 +76,15 @@ def draw(
         chunk = numbers[start : start + BATCH]
         rows = suitable[shuffled_rows(chunk, len(suitable), seed)] if sources else None
         chosen = sources[rows] if sources and rows is not None else None
+        if chosen and deformation:
+            chosen = deformed(chosen, deformation, randoms(seed, chunk, label, DEFORM))
         with torch.no_grad(), mixed_precision(device):
             images = paint(Request(randoms(seed, chunk, label), chosen, label)).float()
         encoded = as_pixels(images)
-        for position in np.flatnonzero(usable(images).cpu()):
-            yield Sample(chunk[position], encoded[position], None if rows is None else int(rows[position]))
+        for at in np.flatnonzero(usable(images).cpu()):
+            yield Sample(
+                chunk[at], encoded[at], None if rows is None else int(rows[at]), chosen and chosen[at : at + 1]
+            )
 
 
 def as_pixels(images: Tensor) -> np.ndarray:

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, PositiveInt, field_validator
 
 from trainables.errors import choices
 from trainables.examples import POLYP, Annotation, Boxes, Examples
-from trainables.settings import AnyCase, ClassNames, Model, Names, listed
+from trainables.settings import AnyCase, ClassNames, Model, Names, Settings, listed
 
 if TYPE_CHECKING:
     import torch
@@ -24,10 +24,23 @@ if TYPE_CHECKING:
 
 
 Degradation = Literal["blur", "noise", "brightness", "contrast"]
+Degradations = tuple[Annotated[Degradation, AnyCase], ...]
 
 
 def _degradations(given: Any) -> Any:
     return get_args(Degradation) if str(given).lower() in ("all", "true") else listed(given or ())
+
+
+def _as_start(given: Any) -> Any:
+    return given if isinstance(given, dict | Start) else {"train_on": given}
+
+
+class Start(Settings):
+    """A first training of the same model, on another data set."""
+
+    train_on: str
+    steps: PositiveInt | None = None
+    """The default is the task's `steps` or `epochs`."""
 
 
 class Loan(NamedTuple):
@@ -38,7 +51,7 @@ class Loan(NamedTuple):
 
 
 class Task(Model, ABC):
-    outside_key = Model.outside_key | {"test_on", "epochs", "degradations"}
+    outside_key = Model.outside_key | {"test_on", "epochs", "degradations", "init_from"}
     needs: ClassVar[Annotation]
     main_metric: ClassVar[str]
     augmentations: ClassVar[tuple[str, ...]] = ("flips", "rotation", "scale", "colour")
@@ -49,12 +62,14 @@ class Task(Model, ABC):
 
     test_on: Names | None = None
     """The data sets whose test parts are scored. The default is all that have one. `train_on` stands for its own."""
-    degradations: Annotated[tuple[Annotated[Degradation, AnyCase], ...], BeforeValidator(_degradations)] = ()
+    degradations: Annotated[Degradations, BeforeValidator(_degradations, Degradations | Literal["all"] | bool)] = ()
     """Also score the test images in these worse forms, or in `all`."""
     epochs: PositiveInt | None = None
     """In place of `steps`. Arms with more images then get more steps, and the report says so."""
     augment: tuple[str, ...] = ("flips",)
     """`none`, `classical`, or any of its parts."""
+    init_from: Annotated[Start, BeforeValidator(_as_start, str | Start)] | None = None
+    """Another data set that it learns from first, in steps of its own."""
 
     @field_validator("augment", mode="before")
     @classmethod
@@ -65,6 +80,13 @@ class Task(Model, ABC):
             if name not in known:
                 raise ValueError(f"unknown augmentation '{name}'. {choices(name, known)}")
         return tuple(part for part in cls.augmentations if any(part in known[name] for name in names))
+
+    @property
+    def start(self) -> Task | None:
+        if not (first := self.init_from):
+            return None
+        budget = {"steps": first.steps, "epochs": None} if first.steps else {}
+        return self.changed(train_on=first.train_on, init_from=None, **budget)
 
     @property
     def told_apart(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from search_spaces.document import read_text
 from trainables.errors import UserError
 
 FORMATS = {"yolo": yolo, "coco": coco, "voc": voc}
+USUAL_CLASSES = 12
 PATTERN_HINT = 'say which files are which, such as images: "frames/*.jpg", masks: "truth/*_gt.png"'
 
 
@@ -57,7 +58,14 @@ def find_items(root: Path, files: Sequence[str], source: Source) -> tuple[list[I
         else []
     )
     folders = sorted({item.columns["label"] for item in items if "label" in item.columns})
-    if folders and not source.group:
+    if folders and not source.group and source.layout != "classes":
+        if len(folders) > USUAL_CLASSES and not (
+            source.labels or source.metadata or "metadata.csv" in map(str.lower, files)
+        ):
+            raise UserError(
+                f"its {len(folders)} folders ({examples(folders)}) could be patients or classes, and a report shows "
+                "the names of classes. Write `group: folder` or `layout: classes`."
+            )
         warnings.append(
             "Its folders are taken as classes, whose names a report shows. If they are patients or videos, "
             f"write `group: folder`.{such_as(folders)}"

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from orchestrator.datasets.layouts.item import Item, Shape
 from orchestrator.datasets.layouts.names import stem_of
 from orchestrator.datasets.layouts.pairing import Owners
-from orchestrator.datasets.masks import POLYP
+from trainables.examples import POLYP
 
 
 def find(root: Path, files: Sequence[str], items: Sequence[Item]) -> list[str]:

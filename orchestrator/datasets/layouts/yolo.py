@@ -9,9 +9,9 @@ from ruamel.yaml import YAML, YAMLError
 from orchestrator.datasets.layouts.item import Item, Shape
 from orchestrator.datasets.layouts.names import folder_of, words
 from orchestrator.datasets.layouts.pairing import Owners
-from orchestrator.datasets.masks import POLYP
 from search_spaces.document import read_text
 from trainables.errors import UserError
+from trainables.examples import POLYP
 
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
 

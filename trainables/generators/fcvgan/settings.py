@@ -30,8 +30,9 @@ class LossWeights(Settings):
 
 
 class FcvganSampling(MaskSampling):
-    latent: Annotated[Literal["prior", "encoder", "centres"], AnyCase] = "prior"
+    latent: Annotated[Literal["prior", "encoder", "fitted", "centres"], AnyCase] = "prior"
     """`prior` draws all of z from N(0, I). `encoder` encodes the mask's own real image.
+    `fitted` draws from a Gaussian fitted to the training images' codes.
     `centres` is `prior` with a learned centre as the cluster code."""
 
     @property
@@ -39,9 +40,9 @@ class FcvganSampling(MaskSampling):
         return self.latent == "encoder"
 
     def check(self, generator: Fcvgan) -> None:
-        possible = {"prior": True, "encoder": generator.has_encoder, "centres": generator.has_clusters}
-        if not possible[self.latent]:
-            raise ValueError(f"the variant '{generator.variant}' has no {self.latent}. Use `latent: prior`.")
+        part = "centres" if self.latent == "centres" else "encoder"
+        if self.latent != "prior" and not {"encoder": generator.has_encoder, "centres": generator.has_clusters}[part]:
+            raise ValueError(f"the variant '{generator.variant}' has no {part}. Use `latent: prior`.")
 
 
 class Fcvgan(Generator):
