@@ -12,12 +12,29 @@ from benchmarks.data import given_pairs, source, study_on
 from benchmarks.timing import race
 
 POLYPLAB = str(Path(sys.executable).with_name("polyplab"))
+QUIET = ["--disable-quic", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 
 
 def polyplab(*arguments: object) -> None:
     done = subprocess.run([POLYPLAB, *map(str, arguments)], capture_output=True, text=True, env=ENVIRONMENT)
     assert not done.returncode, done.stdout + done.stderr
+
+
+def next_image(page: Path, browser: str) -> None:
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=browser, args=QUIET).new_page(offline=True)
+        tab.goto(page.as_uri())
+        tab.fill("#reader", "A")
+        tab.keyboard.press("Enter")
+
+        def answer() -> None:
+            tab.keyboard.press("x")
+            tab.evaluate("document.getElementById('image').decode().then(() => new Promise(requestAnimationFrame))")
+
+        race("From a key on the review page to the next image", {"Chromium": answer}, rounds=20)
 
 
 def main(folder: Path) -> None:
@@ -42,6 +59,8 @@ def main(folder: Path) -> None:
     commands["first image"] = partial(writing, "generate", f"{study}:fakes", "--count", 1)
     commands["review page"] = partial(writing, "review", f"{study}:fakes")
     race("Commands, beside --help", commands | {"--help": partial(polyplab, "--help")}, rounds=3, warm_up=0)
+    if browser := shutil.which("chromium"):
+        next_image((out / "new").rename(out / "review.html"), browser)
 
 
 if __name__ == "__main__":

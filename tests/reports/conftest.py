@@ -8,13 +8,13 @@ import pytest
 import torch
 from PIL import Image
 
+from benchmarks.commands import QUIET
 from orchestrator import api
 from orchestrator.datasets.drawn import draw_dataset, draw_frame
 from orchestrator.stages import synthetic
 from tests.helpers import generating, planned, run_here, save, splits
 
 NAME = "=1+1<script>&_%$\\x"
-QUIET = ["--disable-quic", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
 def paint(request):
