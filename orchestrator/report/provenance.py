@@ -43,7 +43,7 @@ def _lineage(plan: Plan) -> Table:
 
 
 def _compute(plan: Plan) -> Table:
-    owners = {each.key: each.name for each in plan.generators}
+    owners = {each.key: f"generator {each.name}" for each in plan.generators}  # an arm may have its name
     for cell in reversed(plan.cells):
         owners |= {each.key: cell.setting.named(cell.arm.name) for each in cell.trial.phases}
     spent: dict[str, list[Record]] = defaultdict(list)
