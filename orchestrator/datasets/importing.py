@@ -205,8 +205,8 @@ def _completed(root: Path, found: list[Path]) -> list[Path]:
     stages = {path: path.parents[2] for path in found if STAGE_SHARD.search(path.relative_to(root).as_posix())}
     listed = [path for path in found if path not in stages]
     for folder in dict.fromkeys(stages.values()):
-        manifest = json.loads(file.read_bytes()) if (file := folder / "manifest.json").is_file() else {"files": ()}
-        own = [folder / manifest["attempt"] / name for name in manifest["files"] if name.startswith("shards/")]
+        manifest = json.loads(file.read_bytes()) if (file := folder / "manifest.json").is_file() else {}
+        own = [folder / manifest["attempt"] / name for name in manifest.get("files", ()) if name.startswith("shards/")]
         if not own or not all(map(Path.is_file, own)):
             raise UserError(
                 f"the set in {folder.name} lacks its manifest.json or a shard. Copy it whole, once finished."

@@ -91,7 +91,8 @@ def test_helpers_learn_with_defaults_and_a_brought_sets_limits_can_be_searched(p
     draw_dataset(tmp_path / "mine", 20, seed=1)
     brought = "synthetic.prior={source: mine, keep: {agreement: {search: [0.1, 0.2]}}}"
     last = searched(plan(RATE, brought))
-    assert {each.sieve.checkers[0].model.learning_rate for each in last.selections} == {3e-3}
+    checkers = [each.sieve.scorers["agreement"](each.source).trial for each in last.selections]
+    assert {each.model.learning_rate for each in checkers} == {3e-3}
     with pytest.raises(UserError, match="asks for 42 images of prior, which has 20"):
         plan(brought, "arms.mixed.ratio={search: {low: 0.1, high: 1}}")
 
