@@ -45,4 +45,4 @@ def test_a_stalled_training_is_ended_and_tried_again(context, tmp_path, monkeypa
 
 
 def test_other_users_cannot_enter_a_private_rays_folder(context):
-    assert Path(context["session_dir"]).parents[1].stat().st_mode & 0o777 == 0o700
+    assert Path(context.address_info["session_dir"]).parents[1].stat().st_mode & 0o777 == 0o700
