@@ -25,7 +25,7 @@ def export(plan: Plan, model: BestModel, folder: Path) -> list[str]:
     with appearing_whole(folder) as draft:
         files = {WEIGHTS: model.weights} | model.task.deployed(model.weights)
         files["model.json"] = json.dumps(_usage(model), indent=1).encode()
-        if model.crops or model.histogram is not None:
+        if _before_resizing(model):
             files["preparation.py"] = _preparation_module()
         files["README.md"] = card("A colonoscopy model", SUMMARY, _facts(plan, model)).encode()
         for name, content in files.items():
@@ -39,13 +39,16 @@ def _preparation_module() -> bytes:
     return source.replace("from orchestrator.datasets.pictures import BadFile", "BadFile = ValueError").encode()
 
 
+def _before_resizing(model: BestModel) -> list[str]:
+    """As lines of Python that call the exported module."""
+    steps = {"cropped(rgb)[0]": model.crops, "match_histogram(rgb, match_histogram)": model.histogram is not None}
+    return [f"rgb = preparation.{step}" for step, is_used in steps.items() if is_used]
+
+
 def _usage(model: BestModel) -> dict[str, Any]:
     task = model.task
-    steps = ["cropped(rgb)[0]"] * model.crops + ["match_histogram(rgb, match_histogram)"] * (
-        model.histogram is not None
-    )
     preparation = {
-        "before_resizing": [f"rgb = preparation.{step}" for step in steps],
+        "before_resizing": _before_resizing(model),
         "crop_to_field_of_view": model.crops,
         "match_histogram": None if model.histogram is None else model.histogram.tolist(),
         "size": task.image_size,
