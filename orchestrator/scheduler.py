@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from infra.cluster.client import Cluster
 
 TICK_SECONDS, STOPPING_SECONDS = 1.0, 120
+GATHERING_SECONDS = 10
+"""About what another Tuner would cost. For so long, trials that waited for a trainer wait for its samples too."""
 NFS_SECONDS = 90
 """For so long, a client of NFS may remember that a file was not there."""
 UNSEEN = "it finished, but not in this store. Every node must see the same one: use S3 or a shared folder."
@@ -44,6 +46,7 @@ class Scheduler:
         """For stages that ended well and are not in the store, until when to look."""
         self._saved: dict[str, int] = {}
         """The step of a stage's checkpoint when Ray last gave it up."""
+        self._gather_until = 0.0
 
     def run(self, targets: Sequence[Stage], tick: Callable[[], None]) -> None:
         """Until every target is finished, has failed, or needs a stage that has."""
@@ -99,9 +102,7 @@ class Scheduler:
             for stage in here:
                 self._carry_out_here(stage)
         for runs_as, resources in sorted(self._ready, key=lambda batch: batch[0] == "trial"):
-            # A Tuner keeps its actors until its last trial. So trainers get their resources first, and
-            # trials that become ready meanwhile gather for the next Tuner, whose actors they then share.
-            if runs_as == "trial" and any(each.runs_as != "task" for each in self._waiting.values()):
+            if runs_as == "trial" and self._trials_gather(resources):
                 continue
             works = list(map(self._handed_over, self._ready.pop((runs_as, resources))))
             if runs_as == "trainer":
@@ -111,6 +112,22 @@ class Scheduler:
                 self._cluster.start_trials(works, resources)
             else:
                 self._cluster.start_tasks(works, resources)
+
+    def _trials_gather(self, resources: Resources) -> bool:
+        """A Tuner is slow to start, and keeps its actors until its last trial. So it goes last, and takes many."""
+        busy = [*self._waiting.values(), *self.running.values()]
+        trainers = [each.resources for each in busy if each.runs_as == "trainer"]
+        is_queued = any(each.runs_as != "task" for each in self._waiting.values())
+        if trainers and self._cluster.is_full(resources, trainers):
+            self._gather_until = time.monotonic() + GATHERING_SECONDS
+            return True
+        return is_queued or (
+            time.monotonic() < self._gather_until and any(self._leads_to_a_trial(each) for each in busy)
+        )
+
+    def _leads_to_a_trial(self, stage: Stage) -> bool:
+        dependents = self._dependents.get(stage.key, {}).values()
+        return any(each.runs_as == "trial" or self._leads_to_a_trial(each) for each in dependents)
 
     def _handed_over(self, stage: Stage) -> Work:
         """A trial brings the tasks that wait only for it, since its actor has the seat and the data already."""

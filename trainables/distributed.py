@@ -20,11 +20,12 @@ def _alone() -> bool:
 
 def average(value: Tensor) -> Tensor:
     """The mean over workers, outside autograd."""
-    if _alone():
-        return value.detach()
-    total = value.detach().clone()
-    dist.all_reduce(total)
-    return total.div_(dist.get_world_size())
+    return value.detach() if _alone() else _averaged_in_place(value.detach().clone())
+
+
+def _averaged_in_place(values: Tensor) -> Tensor:
+    dist.all_reduce(values)
+    return values.div_(dist.get_world_size())
 
 
 def average_in_graph(value: Tensor) -> Tensor:
@@ -49,13 +50,16 @@ def average_gradients(parameters: Iterable[Tensor]) -> None:
     """After a whole phase. Unlike DDP, this needs no care around alternating GAN phases."""
     if _alone():
         return
-    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    gradients = [_as_it_lies(parameter.grad) for parameter in parameters if parameter.grad is not None]
     buckets = np.cumsum([gradient.numel() for gradient in gradients]) // BUCKET
     for bucket in np.unique(buckets):
         members = list(compress(gradients, buckets == bucket))
-        flat = average(torch.cat([gradient.flatten() for gradient in members]))
-        for gradient, mean in zip(members, flat.split([each.numel() for each in members]), strict=True):
-            gradient.copy_(mean.view(gradient.shape))
+        torch.split_with_sizes_copy(_averaged_in_place(torch.cat(members)), list(map(len, members)), out=members)
+
+
+def _as_it_lies(dense: Tensor) -> Tensor:
+    """A flat view, in the order of its memory. A gradient is laid out like its parameter, on every worker."""
+    return dense.as_strided([dense.numel()], [1])
 
 
 class _Normalise(torch.autograd.Function):

@@ -1,6 +1,6 @@
 """What fits on a cluster: on the nodes that are up, and on those that its autoscaler may add."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,6 +14,10 @@ UNLIMITED = 10**6
 
 Nodes = Sequence[tuple[Mapping[str, float], int]]
 """Kinds of node, each with its number."""
+
+
+def _totals(nodes: Nodes) -> list[float]:
+    return [sum(count * node.get(kind, 0) for node, count in nodes) for kind in ("CPU", "GPU")]
 
 
 @dataclass(frozen=True)
@@ -53,12 +57,20 @@ class Capacity:
             for node, count in nodes
         )
 
+    def is_full(self, resources: Resources, beside: Iterable[Resources]) -> bool:
+        """Whether these others leave no room for one such worker, wherever they are placed."""
+        demands = [self.settled(each) for each in (resources, *beside)]
+        cpus, gpus = (sum(each.workers * getattr(each, kind) for each in demands) for kind in ("cpus", "gpus"))
+        return all(
+            cpus > most[0] or (demands[0].gpus and gpus > most[1]) for most in map(_totals, (self.live, self.possible))
+        )
+
     def shortfall(self, resources: Resources, nodes: Nodes | None = None) -> str | None:
         """In words, if the workers do not all fit."""
         if (room := self.seats(resources, nodes)) >= resources.workers:
             return None
         grows = nodes is None and self.possible
-        cpus, gpus = (sum(n * node.get(k, 0) for node, n in grows or self.live) for k in ("CPU", "GPU"))
+        cpus, gpus = _totals(grows or self.live)
         return (
             f"needs {resources.workers} worker(s), each with {resources.cpus} CPU and {resources.gpus:g} GPU, but "
             f"there is room for {room}: Ray {'can grow to' if grows else 'has'} {cpus:g} CPU and {gpus:g} GPU."

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -63,6 +64,9 @@ class Cluster:
                     f"{demands[resources]} {shortfalls[resources]} No node came in {patience:g} seconds "
                     "(POLYPLAB_WAIT_SECONDS). Add nodes or lower `workers`, and run again: finished work is kept."
                 )
+
+    def is_full(self, resources: Resources, beside: Sequence[Resources]) -> bool:
+        return replace(self._capacity, live=Capacity.now().live).is_full(self._capacity.settled(resources), beside)
 
     def ask_other_nodes(self, question: Callable[[], str | None]) -> None:
         """Raise the first answer of a node that could be given work."""

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 from filelock import FileLock
 
@@ -76,17 +76,21 @@ def private_ray(**options: Any) -> Iterator[Any]:
     """
     with _scratch_folder() as scratch, patch.dict(os.environ, _private_environment()):
         import ray
-        from ray._private import ray_constants
+        from ray._private import node, ray_constants
 
         # The head asks cloud metadata addresses which cloud it is on, unless its home holds this file.
         (scratch / "ray_bootstrap_config.yaml").write_text("{}")
         head = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
         workers = {"env_vars": {"HOME": str(Path.home())}}
         options = {"include_dashboard": False, "logging_level": logging.WARNING, "runtime_env": workers, **options}
+        # One machine needs no autoscaler, and Ray would wait for the dashboard's server even to serve no dashboard.
+        unused: Any = {"start_monitor": DEFAULT} | (
+            {} if options["include_dashboard"] else {"start_api_server": DEFAULT}
+        )
         # The variable behind this constant comes too late if the caller has imported Ray already.
         with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
             try:
-                with patch.dict(os.environ, head), _own_sigterm():
+                with patch.dict(os.environ, head), _own_sigterm(), patch.multiple(node.Node, **unused):
                     context = ray.init("local", _temp_dir=str(scratch / "r"), **options)  # Ray opens it to all
                 yield context
             finally:

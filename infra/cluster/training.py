@@ -1,6 +1,8 @@
 """Work under Ray Train."""
 
+import os
 import uuid
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -58,6 +60,9 @@ def _join_process_group(on_gpu: bool) -> None:
     rank, size = context.get_world_rank(), context.get_world_size()
     if size == 1:
         return
+    # Gloo's threads inherit this. Else they interrupt a sender, and then spin on the lock that it holds.
+    with suppress(AttributeError, OSError):  # only Linux has it
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     meeting: dist.Store
     if context.get_local_world_size() == size:  # torch's TCPStore would ask DNS for the name of loopback
         meeting = dist.FileStore(broadcast_from_rank_zero(str(scratch_folder() / uuid.uuid4().hex)), size)

@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import sys
+from gc import freeze
 from pathlib import Path
 from typing import Annotated
 
@@ -161,3 +162,5 @@ def main() -> None:
     except (UserError, SetupError, OSError) as mistake:
         print(f"error: {mistake}", file=sys.stderr)
         sys.exit(MISTAKE)
+    finally:
+        freeze()  # or leaving would walk all that was imported
