@@ -97,6 +97,24 @@ def test_smp_names_the_nearest_choice(changes, message):
         tiny("smp", **changes).preflight()
 
 
+@pytest.mark.parametrize(("encoder", "side"), [("resnet18", 64), ("resnet18", 44), ("mit_b0", 64)])
+def test_the_folded_unet_equals_smps_in_outputs_and_gradients(encoder, side):
+    """At 44 px not every step doubles. The transformer has a skip with no channels."""
+    import segmentation_models_pytorch as smp
+
+    fast, plain = tiny("smp", encoder=encoder).network(False).double(), smp.Unet(encoder, encoder_weights=None).double()
+    plain.load_state_dict(fast.state_dict())
+    images = torch.randn(2, 3, side, side).double()
+    with torch.profiler.profile() as profile:
+        outputs = [each.eval()(images) for each in (fast, plain)]
+    assert "aten::conv_transpose2d" in {each.key for each in profile.key_averages()}
+    torch.testing.assert_close(*outputs)
+    pairs = zip(outputs, (fast, plain), strict=True)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y.square().sum(), [*each.decoder.parameters()]) for y, each in pairs)
+    )
+
+
 @pytest.mark.downloads
 def test_smp_starts_from_pretrained_weights():
     import safetensors.torch

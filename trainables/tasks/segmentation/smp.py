@@ -5,6 +5,7 @@ from torch import nn
 
 from trainables.errors import UserError, choices
 from trainables.pretrained import loading
+from trainables.tasks.segmentation.folding import folded
 
 
 def smp_network(architecture: str, encoder: str, pretrained: bool) -> nn.Module:
@@ -15,4 +16,4 @@ def smp_network(architecture: str, encoder: str, pretrained: bool) -> nn.Module:
         raise UserError(f"smp has no encoder '{encoder}'. {choices(encoder, encoders)}")
     weights = True if encoder.startswith("tu-") else "imagenet"  # a timm name says itself which weights
     with loading(f"{architecture} on the encoder '{encoder}'", otherwise="set `pretrained: false`"):
-        return smp.create_model(architecture, encoder, encoder_weights=weights if pretrained else None)
+        return folded(smp.create_model(architecture, encoder, encoder_weights=weights if pretrained else None))
