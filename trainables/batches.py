@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from trainables.augment import augment
+from trainables.devices import sent
 from trainables.examples import Examples, Union
 from trainables.randomness import Draws, batch_rows
 from trainables.run import Run
@@ -24,7 +25,7 @@ class Batch(NamedTuple):
 
 def _pack(examples: Examples, device: torch.device) -> Tensor:
     masks = [] if examples.masks is None else [examples.masks[..., None] * np.uint8(255)]
-    return torch.from_numpy(np.concatenate([examples.images, *masks], axis=-1)).to(device, non_blocking=True)
+    return sent(np.concatenate([examples.images, *masks], axis=-1), device)
 
 
 def _to_float(packed: Tensor) -> Tensor:
@@ -79,6 +80,6 @@ class Batches:
 
     def _gather(self, rows: np.ndarray) -> Tensor:
         if self._on_gpu is not None:
-            return self._on_gpu[torch.from_numpy(rows).to(self._run.device, non_blocking=True)]
+            return self._on_gpu[sent(rows, self._run.device)]
         packed = [_pack(self._union[row], torch.device("cpu")) for row in rows]
         return torch.cat(packed).to(self._run.device, non_blocking=True)

@@ -2,8 +2,9 @@
 
 from typing import TypeVar
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -28,6 +29,11 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def without_casts(device: torch.device) -> torch.autocast:
     """Suspend mixed precision: each operation keeps the type of its input."""
     return torch.autocast(device.type, enabled=False)
+
+
+def sent(values: np.ndarray, device: torch.device) -> Tensor:
+    """Any other way to a GPU, such as indexing with an array, would first wait for all its queued work."""
+    return torch.from_numpy(values).to(device, non_blocking=True)
 
 
 def place(network: Network, device: torch.device) -> Network:

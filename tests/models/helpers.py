@@ -47,7 +47,7 @@ def tiny(name, **changes):
 def learner(model, run, seed=0, data=TRAIN, validation=VALIDATION):
     if model.model in registry.TASKS:
         return model.learner([data], validation, seed, run, None)
-    prepared = [each.prepare(data, validation, run.device) for each in model.preparations().values()]
+    prepared = [each.prepare(data, validation, CPU) for each in model.preparations().values()]
     return model.changed(seed=seed).learner(data, validation, run, dict(ChainMap(*prepared)))
 
 

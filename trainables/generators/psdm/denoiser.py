@@ -105,7 +105,7 @@ class Denoiser(nn.Module):
         """The noise, or v, as the schedule says."""
         context, layouts = condition
         if self.mask:  # its two tokens are repeated to a text's length, so that any prompts can share a batch
-            tokens = self.mask(layouts.flatten(2))[:, torch.arange(context.shape[1]) % 2]
+            tokens = self.mask(layouts.flatten(2))[:, torch.arange(context.shape[1], device=self.device) % 2]
             context = torch.where(layouts.flatten(1).any(1)[:, None, None], tokens, context)
         else:
             latents = torch.cat([latents, layouts], dim=1)

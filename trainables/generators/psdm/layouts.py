@@ -5,6 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from trainables.devices import sent
+
 SMALLEST_AXIS = 0.8
 
 
@@ -22,7 +24,7 @@ def one_hot(masks: list[np.ndarray | None], side: int, device: torch.device) -> 
     """N × 2 × side × side: the shares of background and polyp. Both are 0 where there is no mask."""
     layouts = torch.zeros(len(masks), 2, side, side, device=device)
     if given := [position for position, mask in enumerate(masks) if mask is not None]:
-        pixels = torch.from_numpy(np.stack([mask for mask in masks if mask is not None])).to(layouts)
+        pixels = sent(np.stack([mask for mask in masks if mask is not None]), device).to(layouts)
         share = F.adaptive_avg_pool2d(pixels, side)
-        layouts[given] = torch.stack([1 - share, share], dim=1)
+        layouts[sent(np.array(given), device)] = torch.stack([1 - share, share], dim=1)
     return layouts

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.batches import Batches
-from trainables.devices import place
+from trainables.devices import place, sent
 from trainables.distributed import average
 from trainables.examples import Examples
 from trainables.generators.stylegan import ada
@@ -68,7 +68,8 @@ class StyleganLearner(Learner):
 
     def step(self, step: int) -> Terms:
         batch, draws = self.batches.at(step)
-        real, members = batch.images * 2 - 1, self.members[self.batches.rows(step)[draws.share]]
+        real = batch.images * 2 - 1
+        members = sent(self.members[self.batches.rows(step)[draws.share]], real.device)
         conditions = self.conditions.vectors[members]
         terms = self.phases.train_generator(step, conditions, self.conditions.owners[members], draws)
         if self.phases.path_weight and step % PATH_INTERVAL == 0:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainables.batches import Batches, in_order
-from trainables.devices import mixed_precision, place
+from trainables.devices import mixed_precision, place, sent
 from trainables.examples import Examples
 from trainables.learner import Learner, adam, descend
 from trainables.metrics.classes import summarise
@@ -20,7 +20,7 @@ from trainables.tasks.classification.settings import Classifier
 from trainables.weights import load_weights
 
 
-def network(settings: Classifier, download: bool) -> nn.Module:
+def network(settings: Classifier, download: bool) -> nn.Sequential:
     with loading(f"the network '{settings.network}'", otherwise="set `pretrained: false`"):
         is_fixed = getattr(timm.get_pretrained_cfg(settings.network), "fixed_input_size", False)  # as a ViT is
         sizes: dict[str, Any] = {"num_classes": len(settings.class_names)} | (
@@ -47,14 +47,14 @@ class ClassificationLearner(Learner):
     ) -> None:
         self.settings, self.validation, self.device = settings, validation, run.device
         self.batches = Batches([Examples(each.images) for each in train], settings.batch, settings.augment, seed, run)
-        self.truths = torch.from_numpy(np.concatenate([settings.truths(each) for each in train]))
+        self.truths = np.concatenate([settings.truths(each) for each in train])
         self.networks = self.product = place(network(settings, download=True), run.device)
         self.optimisers = {"adam": adam(self.product.parameters(), settings.learning_rate, (0.9, 0.999))}
 
     def step(self, step: int) -> dict[str, Tensor]:
         with mixed_precision(self.device):
             logits = self.product(self.batches.at(step)[0].images)
-        loss = F.cross_entropy(logits.float(), self.truths[self.batches.rows(step)].to(self.device, non_blocking=True))
+        loss = F.cross_entropy(logits.float(), sent(self.truths[self.batches.rows(step)], self.device))
         descend(self.optimisers["adam"], [loss])
         return {"loss": loss}
 
