@@ -57,15 +57,18 @@ def matches(fingerprints: Sequence[bytes], others: Sequence[bytes] | None = None
 @cache
 def _nudges() -> np.ndarray:
     """As matrices, what small shifts, zooms and turns of a frame do to its fingerprint."""
-    units = np.eye(LENGTH, dtype=np.float32).reshape(-1, FREQUENCIES, FREQUENCIES) / _WHITENING.clip(1)
-    waves = [cv2.idct(np.pad(each, (0, THUMBNAIL - FREQUENCIES))) for each in units]
+    line = np.arange(THUMBNAIL)
+    waves = cv2.dct(np.eye(THUMBNAIL, dtype=np.float32), flags=cv2.DCT_ROWS).T[:FREQUENCIES]
+    pixels = np.stack([*np.meshgrid(line, line), np.ones((THUMBNAIL, THUMBNAIL))], axis=2)
 
-    def matrix(across: float, down: float, degrees: float, zoom: float) -> list[np.ndarray]:
-        move = cv2.getRotationMatrix2D(((THUMBNAIL - 1) / 2,) * 2, degrees, zoom) + np.array(
-            [[0, 0, across], [0, 0, down]]
-        )
-        moved = (cv2.warpAffine(each, move, each.shape, borderMode=cv2.BORDER_REPLICATE) for each in waves)
-        return [(cv2.dct(each)[:FREQUENCIES, :FREQUENCIES] * _WHITENING).ravel() for each in moved]
+    def matrix(across: float, down: float, degrees: float, zoom: float) -> np.ndarray:
+        move = cv2.getRotationMatrix2D(((THUMBNAIL - 1) / 2,) * 2, degrees, zoom)
+        move[:, 2] += np.array([across, down])
+        # Each of the fingerprint's waves is one down the frame times one across, and stays so when it is moved.
+        sources = np.moveaxis(pixels @ cv2.invertAffineTransform(move).T, 2, 0)
+        by_x, by_y = (np.array([np.interp(at, line, wave) for wave in waves], np.float32) for at in sources)
+        spectra = waves @ (by_y[:, None] * by_x) @ waves.T * _WHITENING
+        return spectra.reshape(LENGTH, LENGTH) / _WHITENING.clip(1).reshape(LENGTH, 1)
 
     return np.array([matrix(*each) for each in product(SHIFTS, SHIFTS, DEGREES, ZOOMS)], np.float32)
 

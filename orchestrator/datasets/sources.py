@@ -102,8 +102,11 @@ def _is_data(path: str) -> bool:
 
 def _sha256(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        with path.open("rb", buffering=0) as file:
+            hashed = hashlib.sha256()  # `file_digest` would clear a large buffer for each small file
+            while block := file.read(2**18):
+                hashed.update(block)
+            return hashed.hexdigest()
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}.") from error
 

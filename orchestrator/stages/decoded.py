@@ -53,8 +53,10 @@ def _by_shard(store: Store, listing: pd.DataFrame, columns: Sequence[str]) -> It
 
 def resized(store: Store, listing: pd.DataFrame, side: int, column: str = "image") -> np.ndarray:
     """For a few images, or their masks."""
-    found = {position: _pixels(row, column, side) for position, row in _by_shard(store, listing, [column])}
-    return np.array([found[position] for position in range(len(listing))], np.uint8)
+    places = pd.MultiIndex.from_frame(listing[["shard", "row"]])
+    distinct = _by_shard(store, listing[~places.duplicated()], [column])  # pairs name an image many times
+    found = dict(in_threads(lambda placed: (placed[0], _pixels(placed[1], column, side)), distinct))
+    return np.array([found[position] for position in places.factorize()[0]], np.uint8)
 
 
 def _decode(record: Record, listing: pd.DataFrame, side: int, path: Path) -> None:

@@ -109,6 +109,23 @@ def test_a_trial_feeds_a_set_that_feeds_trials_whose_actors_are_reused(dashboard
     assert ray.get(ray.remote(num_cpus=2)(lambda: "all free").remote(), timeout=60) == "all free"
 
 
+class TrainedSum(Sum):
+    kind = "generator"
+    runs_as = "trainer"
+    resources = Resources(1, 2)
+
+
+def test_trials_that_wait_for_a_trainers_seats_share_their_actors_with_those_that_wait_for_its_samples(
+    dashboard, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("orchestrator.scheduler.GATHERING_SECONDS", 600)
+    samples = Sum("set", 2, (TrainedSum("generator", 1),))
+    trials = [TrialSum("trial", number, sources) for number in (1, 2, 3) for sources in ((), (samples,))]
+    records, failures = schedule(trials, tmp_path)
+    assert not failures
+    assert len({records[each.folder].facts["pid"] for each in trials}) <= 2
+
+
 def test_a_dead_worker_is_retried_and_a_failure_blocks_only_what_needs_it(dashboard, tmp_path):
     broken = Sum("divides by zero", 0)
     blocked, survivors = TrialSum("blocked", 1, (broken,)), [TrialSum("dies once", 3), Sum("dies once", 4)]

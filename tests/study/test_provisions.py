@@ -107,6 +107,15 @@ def test_defaults_use_the_gpus_that_are_there_or_can_come():
     assert capacity.shortfall(Resources(1, 6, 1), capacity.live).endswith("room for 0: Ray has 4 CPU and 0 GPU.")
 
 
+def test_a_cluster_is_full_only_if_it_cannot_grow_and_lacks_what_the_worker_needs():
+    laptop, gpus, both = ({"CPU": 2}, 1), ({"CPU": 16, "GPU": 2}, 1), Resources(2, None, None)
+    assert Capacity([laptop]).is_full(Resources(), [both])
+    assert not Capacity([laptop]).is_full(Resources(), [Resources()])
+    assert not Capacity([laptop], [laptop, laptop]).is_full(Resources(), [both])
+    assert Capacity([gpus]).is_full(Resources(1, 1, 0.25), [Resources(2, 1, 1)])
+    assert not Capacity([gpus]).is_full(Resources(1, 1, 0), [Resources(2, 1, 1)])
+
+
 def test_an_address_keeps_its_password_out_of_outputs_and_errors(tmp_path):
     source = "https://me:hunter2@127.0.0.1:9/data.zip?token=hunter2"
     done = polyplab("plan", study := write_study(tmp_path, datasets={"a": {"source": source}}), status=2, cwd=tmp_path)
