@@ -39,7 +39,7 @@ lint: install
 
 # DATA names a folder of images/ and masks/. Without it, the benchmarks draw their own.
 bench: bench-gpu
-	$(foreach each,importing exporting copies commands study growth,$(BIN)/python -m benchmarks.$(each) $(DATA) &&) true
+	$(foreach each,importing exporting copies commands study growth compiling,$(BIN)/python -m benchmarks.$(each) $(DATA) &&) true
 
 # These need neither Ray nor MLflow, and take their sizes from the device.
 bench-gpu: install

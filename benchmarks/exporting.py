@@ -52,8 +52,8 @@ def compare(folder: Path, count: int) -> None:
         )
         list(map(np.stack, zip(*pairs, strict=True)))
 
-    race(f"Export of {count} images", {"polyplab": export, "Pillow loop": plain_export}, 2, 0)
-    race(f"Reading {count} images from shards, at {SIDE} px", {"polyplab": read, "Pillow loop": plain_read}, 3, 0)
+    race(f"Export of {count} images", {"polyplab": export, "Pillow loop": plain_export}, 3, 0, in_a_worker=False)
+    race(f"Reading {count} images from shards, at {SIDE} px", {"polyplab": read, "Pillow loop": plain_read}, 5)
 
 
 def main() -> None:

@@ -91,7 +91,7 @@ def main(scratch: Path) -> None:
         pairs = [(path, scratch / "masks" / path.name) for path in sorted((scratch / "images").iterdir())]
     sources = [repeated(pairs, scratch / f"x{times}", times) for times in (1, 10)]
     entrants = {"polyplab": partial(polyplab_import, sources[0]), "Pillow loop": partial(plain_import, pairs)}
-    race(f"Import of {len(pairs)} images", entrants, rounds=3)
+    race(f"Import of {len(pairs)} images", entrants, rounds=5, in_a_worker=False)
     for source in sources:
         program = "import sys, benchmarks.importing as b; b.measure_alone(sys.argv[1])"
         subprocess.run([sys.executable, "-c", program, source], check=True)

@@ -35,9 +35,8 @@ from trainables.run import LocalRun
 SAMPLES = 48
 
 
-def training() -> None:
+def training(batch: int, side: int) -> None:
     device = best_device()
-    batch, side = (16, 256) if device.type == "cuda" else (4, 128)
     data = prompts.frames(2 * batch, 0, side)[:batch]
     with tempfile.TemporaryDirectory() as folder:
         save_pipeline(Path(folder), SD_1_5)
@@ -62,7 +61,7 @@ def training() -> None:
         loss.item()
 
     entrants = {"polyplab": lambda: learner.step(0)["loss"].item(), "stock loop": stock}
-    race(f"A step of {batch} at {side} px, {device_name(device)}", entrants, rounds=3)
+    race(f"A step of {batch} at {side} px, {device_name(device)}", entrants, rounds=2, trains=True)
 
 
 def bound() -> None:
@@ -110,5 +109,6 @@ def sampling(model: Psdm, weights: bytes) -> None:
 
 if __name__ == "__main__":
     bound()
-    training()
+    for size in [(16, 256)] if best_device().type == "cuda" else [(4, 128), (3, 256)]:
+        training(*size)
     sampling(*prompts.trained())

@@ -3,7 +3,6 @@
 Both go without the perceptual loss, which costs them the same.
 """
 
-from functools import partial
 from typing import Any
 
 import torch
@@ -19,33 +18,34 @@ from trainables.generators.stream import Request, randoms
 from trainables.run import LocalRun
 from trainables.weights import serialise
 
+ROUNDS = 3
 ON_A_CPU: dict[str, Any] = {"tiny": {"preset": "tiny"}, "the paper's size": {"batch": 2}}
 ON_A_GPU: dict[str, Any] = {"the paper's size": {}}
 
 
 def compare(title: str, settings: Fcvgan, device: torch.device) -> None:
     data = examples(settings.batch, settings.image_size)
-    (images, masks), rounds = as_batch(data, device), 20 if device.type == "cuda" else 3 if settings.preset else 2
+    (images, masks), turns = as_batch(data, device), range(10 if device.type == "cuda" or settings.preset else 1)
     ours, plain = FcvganLearner(settings, data, data, LocalRun(device)), PlainFcvgan(settings, device)
     title = f"{title}, batch {settings.batch}, {device_name(device)}"
     steps: dict[str, Any] = {
-        "polyplab": lambda: ours.step(0)["reconstruction"].item(),
-        "plain SPADE": partial(plain.step, images * 2 - 1, masks),
+        "polyplab": lambda: [ours.step(step) for step in turns][-1]["reconstruction"].item(),
+        "plain SPADE": lambda: [plain.step(images * 2 - 1, masks) for _ in turns],
     }
-    race(f"FCVGAN step, {title}", steps, rounds, trains=True)
+    race(f"{len(turns)} FCVGAN steps, {title}", steps, ROUNDS, trains=True)
 
     painter = settings.painter(serialise(ours.product.state_dict()), FcvganSampling(generator=""), device)
 
     @torch.no_grad()
     def paint() -> None:
         with mixed_precision(device):
-            painter(Request(randoms(0, range(len(data)), None), data)).sum().item()
+            for _ in turns:
+                painter(Request(randoms(0, range(len(data)), None), data)).sum().item()
 
     race(
-        f"FCVGAN sampling, {title}",
-        {"polyplab": paint, "plain SPADE": lambda: plain.paint(masks).sum().item()},
-        rounds,
-        0,
+        f"{len(turns)} batches of FCVGAN's samples, {title}",
+        {"polyplab": paint, "plain SPADE": lambda: [plain.paint(masks).sum().item() for _ in turns]},
+        ROUNDS,
     )
 
 

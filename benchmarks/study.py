@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,8 @@ from benchmarks.timing import race
 from benchmarks.trials import parts
 
 IMAGES, SEEDS, RATIOS = 230, 6, [0, 0.5, 1, 2]
-SIZES = {"small": (32, 100, 40), "large": (64, 100, 40)}
-"""The side, and the steps of the generator and of a trial."""
+SIZES = {"small": (32, 100, 40, 2), "large": (64, 100, 40, 1)}
+"""The side, the steps of the generator and of a trial, and the rounds."""
 EMPTY_TRIALS = 4, 16
 EMPTY = {"model": "benchmarks.empty:Empty", "image_size": 32, "steps": 1, "batch": 2}
 
@@ -33,7 +34,7 @@ def script(folder: Path, *arguments: Any) -> str:
     return done.stdout.splitlines()[-1]
 
 
-def run(folder: Path, seeds: int, is_cold: bool) -> str:
+def run(folder: Path, seeds: int | list[int], is_cold: bool) -> str:
     if is_cold:
         shutil.rmtree(folder / "store", ignore_errors=True)
     polyplab("run", folder / "study.yaml", "--store", folder / "store", "--set", f"seeds={seeds}")
@@ -41,8 +42,8 @@ def run(folder: Path, seeds: int, is_cold: bool) -> str:
     return f"Dice {results['value'][results['metric'] == 'dice'].mean():.3f}"
 
 
-def whole(folder: Path, size: str, then_a_seed: bool) -> None:
-    side, generator_steps, steps = SIZES[size]
+def whole(folder: Path, size: str) -> None:
+    side, generator_steps, steps, rounds = SIZES[size]
     plan = study_on(
         folder,
         image_size=side,
@@ -55,11 +56,15 @@ def whole(folder: Path, size: str, then_a_seed: bool) -> None:
     by_hand = partial(
         script, folder, parts(plan, folder / "real"), plan.generators[0].model, plan.cells[0].trial.model, RATIOS
     )
-    for seeds in range(SEEDS, SEEDS + 1 + then_a_seed):
-        title = f"A generator and {seeds * len(RATIOS)} trials at {side} px, " + (
-            "from cold" if seeds == SEEDS else "after one more seed"
-        )
-        race(title, {"polyplab": partial(run, folder, seeds, seeds == SEEDS), "script": partial(by_hand, seeds)}, 1, 0)
+    title, cold = f"A generator and {SEEDS * len(RATIOS)} trials at {side} px", partial(run, folder, SEEDS, True)
+    race(f"{title}, from cold", {"polyplab": cold, "script": partial(by_hand, SEEDS)}, rounds, 0)
+    if size == "small":
+        more = ([*range(SEEDS), another] for another in count(SEEDS))
+        entrants: dict[str, Any] = {
+            "polyplab": lambda: run(folder, next(more), False),
+            "script": partial(by_hand, SEEDS + 1),
+        }
+        race(f"{title}, and then one more seed", entrants, rounds, 0)
 
 
 def empty(folder: Path) -> None:
@@ -83,4 +88,4 @@ if __name__ == "__main__":
         source(Path(scratch, "real"), IMAGES)
         chosen = sys.argv[2:] or [*SIZES, "empty"]
         for each in chosen:
-            empty(Path(scratch)) if each == "empty" else whole(Path(scratch), each, then_a_seed=each == "small")
+            empty(Path(scratch)) if each == "empty" else whole(Path(scratch), each)

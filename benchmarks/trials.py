@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import segmentation_models_pytorch as smp
 import torch
 
 from benchmarks import by_hand
@@ -25,12 +26,12 @@ from trainables.devices import best_device, device_name
 from trainables.tasks.classification.training import network as classifier
 from trainables.tasks.detection import library
 
-IMAGES, ROUNDS = 230, 2
+IMAGES, ROUNDS = 230, 3
 ON_A_CPU = [
     {"model": "smp", "steps": 50},
-    {"model": "smp", "encoder": "resnet18", "image_size": 128, "steps": 10, "batch": 8},
+    {"model": "smp", "encoder": "resnet18", "image_size": 128, "steps": 20, "batch": 8},
     {"model": "classifier", "steps": 50},
-    {"model": "classifier", "network": "resnet18", "image_size": 160, "steps": 10, "batch": 8},
+    {"model": "classifier", "network": "resnet18", "image_size": 160, "steps": 20, "batch": 8},
     {"model": "yolo", "epochs": 5},
     {"model": "yolo", "image_size": 192, "epochs": 1},
 ]
@@ -75,15 +76,16 @@ def yolo_train(task: Any, exported: Path, seed: int) -> str:
 
 def compare(entry: dict[str, Any], folder: Path) -> None:
     task = {"preset": "tiny", "schedule": "linear" if entry["model"] == "yolo" else "cosine"} | entry
-    plan = study_on(folder, task=task, seeds=ROUNDS + 1, quality=False)
-    cells, seeds, model = iter(plan.cells), count(), plan.cells[0].trial.model
+    plan = study_on(folder, task=task, seeds=ROUNDS + 2, quality=False)
+    cells, seeds = iter(plan.cells), count()
+    model: Any = plan.cells[0].trial.model
 
     def ours() -> str:
         record = carry_out_here(next(cells).scores["real"], plan.records, folder / "scratch")
         return f"score {record.facts['metrics'][model.main_metric]:.2f}"
 
     def stock(in_memory: bool) -> str:
-        built: Any = classifier(model, False)[1] if model.needs == "label" else model.network(False)  # type: ignore
+        built = classifier(model, False)[1] if model.needs == "label" else smp.Unet(model.encoder, encoder_weights=None)
         return f"score {by_hand.trial(built, model, parts(plan, folder / 'real'), in_memory):.2f}"
 
     peers: dict[str, Any] = {"images in memory": partial(stock, True), "stock loop": partial(stock, False)}
