@@ -38,9 +38,12 @@ lint: install
 	$(BIN)/lint-imports
 
 # DATA names a folder of images/ and masks/. Without it, the benchmarks draw their own.
-bench: bench-gpu
-	$(foreach each,importing exporting copies commands study growth compiling,$(BIN)/python -m benchmarks.$(each) $(DATA) &&) true
+bench: install
+	$(foreach each,spade stylegan psdm trials metrics compiling importing exporting copies commands study growth,\
+		$(BIN)/python -m benchmarks.$(each) $(DATA) &&) true
 
-# These need neither Ray nor MLflow, and take their sizes from the device.
-bench-gpu: install
-	$(foreach each,spade stylegan psdm trials metrics,$(BIN)/python -m benchmarks.$(each) $(DATA) &&) true
+# These need neither Ray nor MLflow, so BIN may name another environment. Their seconds add up to under ten minutes.
+bench-gpu:
+	failed=0; for each in spade:60 stylegan:110 psdm:160 trials:200 metrics:60; do \
+		timeout $${each#*:} $(BIN)/python -u -m benchmarks.$${each%:*} $(DATA) || { echo "$$each did not finish"; failed=1; }; \
+	done; exit $$failed

@@ -47,6 +47,8 @@ _remembered = cache(read)
 class Files(Dataset[tuple[Tensor, Any]]):
     def __init__(self, items: Sequence[Item], side: int, flips: bool = False, in_memory: bool = False) -> None:
         self.items, self.side, self.flips, self.read = items, side, flips, _remembered if in_memory else read
+        for item in items if in_memory else ():  # now, so that loader processes inherit it
+            _remembered(item, side)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -110,8 +112,10 @@ def trial(
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, task.steps)
     for step, (images, truths) in enumerate(islice(chain.from_iterable(repeat(train)), task.steps), 1):
         with mixed_precision(device):
-            outputs = network(images.to(device)).float()
-        loss = (F.cross_entropy if truths.ndim == 1 else dice_and_cross_entropy)(outputs, truths.to(device))
+            outputs = network(images.to(device, non_blocking=True)).float()
+        loss = (F.cross_entropy if truths.ndim == 1 else dice_and_cross_entropy)(
+            outputs, truths.to(device, non_blocking=True)
+        )
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

@@ -43,7 +43,7 @@ class PlainFcvgan:
     def _noise(self, masks: Tensor) -> Tensor:
         return torch.randn(len(masks), self.settings.latent_size, device=self.device)
 
-    def step(self, real: Tensor, masks: Tensor) -> dict[str, float]:
+    def step(self, real: Tensor, masks: Tensor) -> dict[str, Tensor]:
         with mixed_precision(self.device):
             fake, terms = self.network(real, masks, self._noise(masks))
             critic = losses.hinge(self.discriminator(torch.cat([real, fake.detach()]), torch.cat([masks, masks])))
@@ -57,7 +57,7 @@ class PlainFcvgan:
         self._descend(
             0, torch.stack([getattr(self.settings.loss_weights, k) * term for k, term in terms.items()]).sum()
         )
-        return {name: term.item() for name, term in (terms | {"discriminator": critic}).items()}
+        return {name: term.detach() for name, term in (terms | {"discriminator": critic}).items()}
 
     def _descend(self, which: int, loss: Tensor) -> None:
         self.optimisers[which].zero_grad()

@@ -1,8 +1,10 @@
 """StyleGAN2 as its paper puts it, on polyplab's weights: a filter bank for each image, run as a grouped convolution."""
 
 import math
+from functools import cache
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -11,10 +13,14 @@ def act(x: Tensor, bias: Tensor) -> Tensor:
     return math.sqrt(2) * F.leaky_relu(x + bias[:, None, None], 0.2)
 
 
+@cache
+def _kernel(channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    taps = torch.tensor([1, 3, 3, 1], dtype=dtype, device=device) / 8
+    return taps.outer(taps).repeat(channels, 1, 1, 1)
+
+
 def smooth(x: Tensor, padding: tuple[int, int], stride: int = 1) -> Tensor:
-    taps = x.new_tensor([1, 3, 3, 1]) / 8
-    kernel = taps.outer(taps).repeat(x.shape[1], 1, 1, 1)
-    return F.conv2d(F.pad(x, padding * 2), kernel, stride=stride, groups=x.shape[1])
+    return F.conv2d(F.pad(x, padding * 2), _kernel(x.shape[1], x.dtype, x.device), stride=stride, groups=x.shape[1])
 
 
 def modulated(x: Tensor, weight: Tensor, styles: Tensor, demodulate: bool, doubles: bool) -> Tensor:

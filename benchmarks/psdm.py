@@ -100,7 +100,12 @@ def sampling(model: Psdm, weights: bytes) -> None:
         "DDIM, 200 steps": partial(a_pass_for_each_prompt, painter(solver="ddim")),
     }
     entrants = {name: partial(paint, name, each) for name, each in painters.items()}
-    race(f"{SAMPLES} samples under a mask and a text, {device_name(device)}", entrants, rounds=1, warm_up=0)
+    race(
+        f"{SAMPLES} samples under a mask and a text, {device_name(device)}",
+        entrants,
+        rounds=1,
+        warm_up=int(device.type == "cuda"),
+    )
     features = Features("inception_v3.tv_in1k", "features", device)
     truth = features.of(real[SAMPLES : 4 * SAMPLES]).cpu().numpy()
     for name, images in drawn.items():

@@ -30,7 +30,7 @@ def compare(title: str, settings: Fcvgan, device: torch.device) -> None:
     title = f"{title}, batch {settings.batch}, {device_name(device)}"
     steps: dict[str, Any] = {
         "polyplab": lambda: [ours.step(step) for step in turns][-1]["reconstruction"].item(),
-        "plain SPADE": lambda: [plain.step(images * 2 - 1, masks) for _ in turns],
+        "plain SPADE": lambda: [plain.step(images * 2 - 1, masks) for _ in turns][-1]["kl"].item(),
     }
     race(f"{len(turns)} FCVGAN steps, {title}", steps, ROUNDS, trains=True)
 

@@ -22,11 +22,11 @@ from benchmarks.timing import race
 from orchestrator import api
 from orchestrator.plan import Plan
 from orchestrator.stages.job import carry_out_here
-from trainables.devices import best_device, device_name
+from trainables.devices import best_device, device_name, has_fast_bfloat16
 from trainables.tasks.classification.training import network as classifier
 from trainables.tasks.detection import library
 
-IMAGES, ROUNDS = 230, 3
+IMAGES, ROUNDS = 230, 2 if torch.cuda.is_available() else 3
 ON_A_CPU = [
     {"model": "smp", "steps": 50},
     {"model": "smp", "encoder": "resnet18", "image_size": 128, "steps": 20, "batch": 8},
@@ -36,9 +36,9 @@ ON_A_CPU = [
     {"model": "yolo", "image_size": 192, "epochs": 1},
 ]
 ON_A_GPU = [
-    {"model": "smp", "encoder": "resnet34", "image_size": 256, "steps": 200, "cpus": 8},
-    {"model": "classifier", "network": "resnet50", "image_size": 224, "steps": 200, "cpus": 8},
-    {"model": "yolo", "network": "yolov5m", "image_size": 512, "epochs": 10, "cpus": 8},
+    {"model": "smp", "encoder": "resnet34", "image_size": 256, "steps": 100, "cpus": 8},
+    {"model": "classifier", "network": "resnet50", "image_size": 224, "steps": 100, "cpus": 8},
+    {"model": "yolo", "network": "yolov5m", "image_size": 512, "epochs": 5, "cpus": 8},
 ]
 
 
@@ -65,10 +65,11 @@ def yolo_train(task: Any, exported: Path, seed: int) -> str:
     recipe = {"optimizer": "AdamW", "lr0": task.learning_rate, "nbs": task.batch, "flipud": 0.5, "seed": seed, **off}
     common = {"data": exported / "data.yaml", "imgsz": task.image_size, "batch": task.batch, "plots": False}
     common |= {"project": exported / "runs", "verbose": False, "device": best_device().index or best_device().type}
+    amp = "bf16" if has_fast_bfloat16(best_device()) else False
     threads, model = torch.get_num_threads(), YOLO(f"{task.network}.yaml")
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))  # it sets its own
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-        model.train(epochs=task.epochs, val=False, amp=False, cache="ram", **recipe, **common)
+        model.train(epochs=task.epochs, val=False, amp=amp, deterministic=False, cache="ram", **recipe, **common)
         score = model.val(split="test", **common).box.map50
     torch.set_num_threads(threads)
     return f"score {score:.2f}"

@@ -31,7 +31,7 @@ def synthesise(settings: Any, parts: by_hand.Parts, count: int, folder: Path) ->
         for step, (images, masks) in enumerate(islice(chain.from_iterable(repeat(loader)), settings.steps)):
             losses = gan.step((images.to(device) * deviation + mean) * 2 - 1, masks.to(device))
             if step % max(1, settings.steps // 100) == 0:
-                mlflow.log_metrics(losses, step)
+                mlflow.log_metrics({name: loss.item() for name, loss in losses.items()}, step)
     made: list[by_hand.Item] = []
     for _, masks in islice(chain.from_iterable(repeat(loader)), -(-count // settings.batch)):
         for pair in zip((gan.paint(masks.to(device)) + 1) / 2, masks, strict=True):
