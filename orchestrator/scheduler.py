@@ -46,7 +46,7 @@ class Scheduler:
         """For stages that ended well and are not in the store, until when to look."""
         self._saved: dict[str, int] = {}
         """The step of a stage's checkpoint when Ray last gave it up."""
-        self._gather_until = 0.0
+        self._gather_until: dict[Resources, float] = defaultdict(float)
 
     def run(self, targets: Sequence[Stage], tick: Callable[[], None]) -> None:
         """Until every target is finished, has failed, or needs a stage that has."""
@@ -119,10 +119,10 @@ class Scheduler:
         trainers = [each.resources for each in busy if each.runs_as == "trainer"]
         is_queued = any(each.runs_as != "task" for each in self._waiting.values())
         if trainers and self._cluster.is_full(resources, trainers):
-            self._gather_until = time.monotonic() + GATHERING_SECONDS
+            self._gather_until[resources] = time.monotonic() + GATHERING_SECONDS
             return True
         return is_queued or (
-            time.monotonic() < self._gather_until and any(self._leads_to_a_trial(each) for each in busy)
+            time.monotonic() < self._gather_until[resources] and any(self._leads_to_a_trial(each) for each in busy)
         )
 
     def _leads_to_a_trial(self, stage: Stage) -> bool:

@@ -54,7 +54,7 @@ def average_gradients(parameters: Iterable[Tensor]) -> None:
     buckets = np.cumsum([gradient.numel() for gradient in gradients]) // BUCKET
     for bucket in np.unique(buckets):
         members = list(compress(gradients, buckets == bucket))
-        torch.split_with_sizes_copy(_averaged_in_place(torch.cat(members)), list(map(len, members)), out=members)
+        torch._foreach_copy_(members, _averaged_in_place(torch.cat(members)).split(list(map(len, members))))
 
 
 def _as_it_lies(dense: Tensor) -> Tensor:

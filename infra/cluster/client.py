@@ -66,6 +66,8 @@ class Cluster:
                 )
 
     def is_full(self, resources: Resources, beside: Sequence[Resources]) -> bool:
+        if "POLYPLAB_WAIT_SECONDS" in os.environ:  # nodes may come unannounced, and perhaps only on demand
+            return False
         return replace(self._capacity, live=Capacity.now().live).is_full(self._capacity.settled(resources), beside)
 
     def ask_other_nodes(self, question: Callable[[], str | None]) -> None:

@@ -32,6 +32,7 @@ WORKER_ENVIRONMENT = {
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "31536000",  # waiting behind another trainer is no failure
 }
 LONGEST_ROOT = 24
+NO_DASHBOARD = "POLYPLAB_RAY_HAS_NO_DASHBOARD"
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 
@@ -83,10 +84,9 @@ def private_ray(**options: Any) -> Iterator[Any]:
         head = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
         workers = {"env_vars": {"HOME": str(Path.home())}}
         options = {"include_dashboard": False, "logging_level": logging.WARNING, "runtime_env": workers, **options}
-        # One machine needs no autoscaler, and Ray would wait for the dashboard's server even to serve no dashboard.
-        unused: Any = {"start_monitor": DEFAULT} | (
-            {} if options["include_dashboard"] else {"start_api_server": DEFAULT}
-        )
+        unused: Any = {"start_monitor": DEFAULT}  # one machine needs no autoscaler
+        if not options["include_dashboard"]:  # Ray would start its server all the same, and wait for it
+            unused["start_api_server"], head[NO_DASHBOARD] = DEFAULT, "1"
         # The variable behind this constant comes too late if the caller has imported Ray already.
         with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
             try:

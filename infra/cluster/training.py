@@ -10,10 +10,12 @@ import ray.train
 from ray.train._internal.utils import get_address_and_port
 from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from infra.cluster.runners import RETRIES, perform, scratch_folder
+from infra.cluster.start import NO_DASHBOARD
 from infra.cluster.work import Resources, Work
 
 STALLED_AFTER = timedelta(minutes=10)
@@ -29,12 +31,19 @@ class _TorchGroup(BackendConfig):
     backend_cls = _SharedGpus
 
 
+class _Trainer(DataParallelTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        """The cleaner asks the dashboard whether the training lives. With none, it would only delay its end."""
+        unused = PlacementGroupCleanerCallback if NO_DASHBOARD in os.environ else ()
+        return [each for each in super()._create_default_callbacks() if not isinstance(each, unused)]
+
+
 def train(work: Work, resources: Resources, board: Any, folder: str) -> None:
     def worker() -> None:
         _join_process_group(bool(resources.gpus))
         perform(work, resources, board)
 
-    DataParallelTrainer(
+    _Trainer(
         worker,
         backend_config=_TorchGroup(),
         scaling_config=ray.train.ScalingConfig(

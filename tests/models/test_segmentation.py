@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from tests.models.helpers import MODELS, learner, tiny, train
+from tests.models.helpers import CPU, MODELS, VALIDATION, learner, tiny, train
 from trainables import registry
 from trainables.errors import UserError
 from trainables.metrics.masks import count_pixels, summarise
@@ -113,6 +113,15 @@ def test_the_folded_unet_equals_smps_in_outputs_and_gradients(encoder, side):
     torch.testing.assert_close(
         *(torch.autograd.grad(y.square().sum(), [*each.decoder.parameters()]) for y, each in pairs)
     )
+
+
+def test_the_folded_unet_exports_to_onnx_for_any_number_of_images():
+    import onnxruntime
+
+    weights, images = train(model := tiny("smp", steps=1)).weights, VALIDATION.images.transpose(0, 3, 1, 2)
+    session = onnxruntime.InferenceSession(model.deployed(weights)["model.onnx"])
+    found = session.run(["output"], {"images": images / np.float32(255)})[0]
+    assert found == pytest.approx(np.stack(list(model.predict(weights, VALIDATION, CPU))), abs=1e-4)
 
 
 @pytest.mark.downloads
