@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
+from unittest.mock import MagicMock
 
 import psutil
 
@@ -62,7 +63,7 @@ def race(
     An entrant may return a text on its result. For one that `trains`, the warm-up counts its arithmetic.
     """
     times, peaks = ({name: list[int | float]() for name in entrants} for _ in range(2))
-    notes, counted = dict[str, object](), dict[str, int]()
+    notes, counted = {name: list[str]() for name in entrants}, dict[str, int]()
     for turn in range(warm_up + rounds):
         for name, work in entrants.items():
             if trains and not turn:
@@ -70,18 +71,19 @@ def race(
                 continue
             _allocate(as_a_worker=name == "polyplab" and in_a_worker)
             with _peak(found := list[int]()):
-                started, notes[name] = time.perf_counter(), work()
+                started, note = time.perf_counter(), work()
                 taken = time.perf_counter() - started
             if turn >= warm_up:
                 times[name].append(taken)
                 peaks[name] += found
+                notes[name] += [note] if isinstance(note, str) else []
     middles = {name: statistics.median(taken) for name, taken in times.items()}
     print(title)
     for name, middle in middles.items():
         line = f"  {name:<18}{middle:8.3f} s  ({min(times[name]):.3f} to {max(times[name]):.3f})"
         line += f"  {[*middles.values()][-1] / middle:5.2f}×  {max(peaks[name]) / 1e6:6.0f} MB"
         line += f"  {counted[name] / middle / _matrix_rate():4.0%} of the matrix rate" if trains else ""
-        print(line, notes[name] if isinstance(notes[name], str) else "", flush=True)
+        print(line, ", ".join(dict.fromkeys(notes[name])), flush=True)
     if trains and (least := _in_products(entrants.get("polyplab"))):
         print(f"  {'its products alone':<18}{least:8.3f} s, so at most {[*middles.values()][-1] / least:.2f}×")
     return middles
@@ -102,7 +104,9 @@ def _in_products(work: Callable[[], object] | None) -> float:
 def operations(work: Callable[[], object]) -> int:
     from torch.utils.flop_counter import FlopCounterMode
 
-    with FlopCounterMode(display=False) as counter:
+    counter = FlopCounterMode(display=False)
+    counter.mod_tracker = MagicMock(parents=["Global"])  # its hooks fail on views that were made without gradients
+    with counter:
         work()
     return counter.get_total_flops()
 
