@@ -46,14 +46,15 @@ def kill_all(family):
 
 @pytest.fixture(scope="module")
 def battered(drawn, tmp_path_factory):
-    """A study stopped three times, each in another way, and then left to finish."""
+    """A study stopped four times, in three ways, and then left to finish."""
     folder = tmp_path_factory.mktemp("battered")
     small_study(folder, drawn)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("POLYPLAB_CHECKPOINT_SECONDS", "0.2")
         stops = [
             stop_when(folder, "generator/*/checkpoint", kill_all),
-            stop_when(folder, "trial/*/checkpoint", lambda family: family[0].kill()),
+            stop_when(folder, "trial/*/checkpoint", kill_all),  # after the gentler stops, a short trial may yet finish
+            stop_when(folder, "trial/*/manifest.json", lambda family: family[0].kill()),
             stop_when(folder, "trial/*/manifest.json", lambda family: os.killpg(family[0].pid, signal.SIGINT)),
         ]
     polyplab("run", "study.yaml", cwd=folder)
@@ -88,7 +89,7 @@ def test_mlflow_has_one_closed_run_for_each_trial_with_no_step_doubled(battered)
 
 def test_ray_and_its_workers_listen_on_loopback_and_end_with_the_command(battered):
     statuses, listeners = zip(*battered[1], strict=True)
-    assert statuses == (-signal.SIGKILL, -signal.SIGKILL, 130)
+    assert statuses == (*[-signal.SIGKILL] * 3, 130)
     assert {address.removeprefix("::ffff:") for address in set.union(*listeners)} == {"127.0.0.1"}
 
 
