@@ -115,9 +115,11 @@ class Scheduler:
 
     def _trials_gather(self, resources: Resources) -> bool:
         """A Tuner is slow to start, and keeps its actors until its last trial. So it goes last, and takes many."""
+        if any(each.runs_as == "trial" for each in self._waiting.values()):
+            return True  # first, since thousands may be waiting, and this is asked after every event
         busy = [*self._waiting.values(), *self.running.values()]
         trainers = [each.resources for each in busy if each.runs_as == "trainer"]
-        is_queued = any(each.runs_as != "task" for each in self._waiting.values())
+        is_queued = any(each.runs_as == "trainer" for each in self._waiting.values())
         if trainers and self._cluster.is_full(resources, trainers):
             self._gather_until[resources] = time.monotonic() + GATHERING_SECONDS
             return True
