@@ -47,7 +47,8 @@ def tiny(name, **changes):
 def learner(model, run, seed=0, data=TRAIN, validation=VALIDATION):
     if model.model in registry.TASKS:
         return model.learner([data], validation, seed, run, None)
-    prepared = [each.prepare(data, validation, CPU) for each in model.preparations().values()]
+    device = CPU if run.device.type == "meta" else run.device  # preparing needs values
+    prepared = [each.prepare(data, validation, device) for each in model.preparations().values()]
     return model.changed(seed=seed).learner(data, validation, run, dict(ChainMap(*prepared)))
 
 
