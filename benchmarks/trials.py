@@ -77,7 +77,7 @@ def yolo_train(task: Any, exported: Path, seed: int) -> str:
 
 def compare(entry: dict[str, Any], folder: Path) -> None:
     task = {"preset": "tiny", "schedule": "linear" if entry["model"] == "yolo" else "cosine"} | entry
-    plan = study_on(folder, task=task, seeds=ROUNDS + 2, quality=False)
+    plan = study_on(folder, task=task, seeds=ROUNDS + 2, quality=False)  # one to warm up, and one to profile
     cells, seeds = iter(plan.cells), count()
     model: Any = plan.cells[0].trial.model
 

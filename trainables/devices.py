@@ -32,7 +32,7 @@ def without_casts(device: torch.device) -> torch.autocast:
 
 
 def sent(values: np.ndarray, device: torch.device) -> Tensor:
-    """Any other way to a GPU, such as indexing with an array, would first wait for all its queued work."""
+    """A plain copy to a GPU, or indexing there with an array, would first wait for all its queued work."""
     return torch.from_numpy(values).to(device, non_blocking=True)
 
 
