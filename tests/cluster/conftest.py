@@ -15,22 +15,22 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
-from tests.cluster import servers
+from tests.cluster import braked, servers
 from tests.cluster.servers import BIN, until
-from tests.helpers import generating, own_models, polyplab, write_study
-from tests.runs.conftest import finished  # noqa: F401 (a fixture)
+from tests.helpers import generating, own_models, polyplab, save, write_study
 
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_network(isolated_environment):
+def own_network(isolated_environment, tmp_path_factory):
     if [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] or not shutil.which("weed"):
         pytest.skip("needs the network and the servers that `make test-cluster` gives")
     for name, value in {
         "POLYPLAB_CHECKPOINT_SECONDS": "0.5",
         "RAY_USAGE_STATS_ENABLED": "0",
         "GLOO_SOCKET_IFNAME": "lo",
+        "BRAKES": str(tmp_path_factory.mktemp("brakes")),
     }.items():
         isolated_environment.setenv(name, value)
 
@@ -48,8 +48,10 @@ def disks():
 def study(drawn, disks):
     """A generator on two workers, and the manual's own segmenter. The data lies outside its folder."""
     own_models(folder := disks / "driver/study")
-    sections = generating(shutil.copytree(drawn, disks / "driver/data"), workers=2, steps=120)
-    return write_study(folder, **sections, task={"model": "mine:Shallow", "preset": None, "steps": 1000})
+    shutil.copy(braked.__file__, folder)
+    save(folder / "both.py", "import braked, mine\nclass Shallow(braked.Braked, mine.Shallow): pass")
+    sections = generating(shutil.copytree(drawn, disks / "driver/data"), model="braked:Gan", workers=2, steps=120)
+    return write_study(folder, **sections, task={"model": "both:Shallow", "preset": None, "steps": 1000})
 
 
 @pytest.fixture(scope="session")

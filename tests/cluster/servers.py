@@ -16,7 +16,7 @@ S3, POSTGRES, MLFLOW, GCS, DASHBOARD = 8333, 5432, 5000, 6379, 8265  # the netwo
 SECRETS = {name: f"hunter2-{name}" for name in ("AWS_SECRET_ACCESS_KEY", "MLFLOW_TRACKING_PASSWORD", "RAY_AUTH_TOKEN")}
 
 
-def until(condition, seconds=240):
+def until(condition, seconds=480):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline

@@ -2,9 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
-import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -13,28 +13,32 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
+from infra.store import open_store
+from tests.cluster import braked
+from tests.cluster.servers import until
 from tests.helpers import POLYPLAB, polyplab
 from tests.runs.conftest import alive, small_study
 
 
-def stop_when(folder, pattern, stop):
-    """Run the study until a new file appears in its store. Returns the exit status, and where Ray listened."""
-    old = set((folder / "polyplab-store").glob(pattern))
+def stop_when(folder, kind, file, stop):
+    """Run the study until a stage of that kind writes the file. Returns the exit status, and where Ray listened."""
+
+    def versions():
+        return {pair for pair in open_store(folder / "polyplab-store").files(kind).items() if pair[0].endswith(file)}
+
+    old = versions()
     as_in_a_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with subprocess.Popen([POLYPLAB, "run", "study.yaml"], cwd=folder, **as_in_a_terminal) as run:
-        while set((folder / "polyplab-store").glob(pattern)) <= old:
-            assert run.poll() is None
-            time.sleep(0.02)
+        until(lambda: versions() - old or run.poll() is not None)
+        assert run.poll() is None
         family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
         pids = {each.pid for each in family}
         listeners = {c.laddr.ip for c in psutil.net_connections() if c.pid in pids and c.status == psutil.CONN_LISTEN}
         stop(family)
     if run.returncode == -signal.SIGKILL:  # Ray's two agents take a minute to give up on their dead head
         kill_all(each for each, command in alive(family).items() if "Agent" in command)
-    for _ in range(150):
-        time.sleep(0.2 if alive(family) else 0)
     assert len(family) > 5
-    assert not alive(family)
+    until(lambda: not alive(family), 120)
     return run.returncode, listeners
 
 
@@ -44,19 +48,27 @@ def kill_all(family):
             process.kill()
 
 
+def braked_study(folder, drawn):
+    shutil.copy(braked.__file__, folder)
+    return small_study(folder, drawn, "braked:Gan", "braked:Unet").parent
+
+
+@pytest.fixture(scope="module")
+def unbroken(drawn, tmp_path_factory):
+    polyplab("run", "study.yaml", cwd=(folder := braked_study(tmp_path_factory.mktemp("unbroken"), drawn)))
+    return folder / "polyplab-store"
+
+
 @pytest.fixture(scope="module")
 def battered(drawn, tmp_path_factory):
     """A study stopped four times, in three ways, and then left to finish."""
-    folder = tmp_path_factory.mktemp("battered")
-    small_study(folder, drawn)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POLYPLAB_CHECKPOINT_SECONDS", "0.2")
-        stops = [
-            stop_when(folder, "generator/*/checkpoint", kill_all),
-            stop_when(folder, "trial/*/checkpoint", kill_all),  # after the gentler stops, a short trial may yet finish
-            stop_when(folder, "trial/*/manifest.json", lambda family: family[0].kill()),
-            stop_when(folder, "trial/*/manifest.json", lambda family: os.killpg(family[0].pid, signal.SIGINT)),
-        ]
+    folder, stops = braked_study(tmp_path_factory.mktemp("battered"), drawn), []
+    for kind in ("generator", "trial"):
+        with braked.brake(kind):
+            stops.append(stop_when(folder, kind, "checkpoint", kill_all))
+    stops.append(stop_when(folder, "trial", "manifest.json", lambda family: family[0].kill()))
+    with braked.brake("trial"):
+        stops.append(stop_when(folder, "trial", "checkpoint", lambda family: os.killpg(family[0].pid, signal.SIGINT)))
     polyplab("run", "study.yaml", cwd=folder)
     return folder / "polyplab-store", stops
 
@@ -65,15 +77,15 @@ def manifests(store, kind):
     return [json.loads(path.read_text()) for path in sorted(store.glob(f"{kind}/*/manifest.json"))]
 
 
-def test_results_and_weights_equal_an_unbroken_runs(battered, finished):
-    store, unbroken = battered[0], finished[0] / "polyplab-store"
+def test_results_and_weights_equal_an_unbroken_runs(battered, unbroken):
+    store = battered[0]
     assert (store / "studies/test/results.csv").read_bytes() == (unbroken / "studies/test/results.csv").read_bytes()
     for kind in ("generator", "trial"):
         assert [each["files"] for each in manifests(store, kind)] == [
             each["files"] for each in manifests(unbroken, kind)
         ]
         assert any(each["facts"]["resumed_at"] for each in manifests(store, kind))
-    assert not list(store.glob("*/*/checkpoint"))
+    assert not list(unbroken.glob("*/*/checkpoint"))
 
 
 def test_mlflow_has_one_closed_run_for_each_trial_with_no_step_doubled(battered):

@@ -7,12 +7,12 @@ import urllib.request
 from collections import Counter
 from contextlib import suppress
 
-import psutil
 import pytest
 from mlflow import MlflowClient
 
 from infra.store import open_store
 from tests.cluster import servers
+from tests.cluster.braked import brake
 from tests.cluster.servers import BIN, until
 from tests.helpers import polyplab
 from tests.runs.conftest import alive
@@ -47,21 +47,20 @@ class Job:
             self.process = subprocess.Popen([*command, *self.options], cwd=self.study.parent, stdout=log, stderr=log)
         return self
 
-    def when_saved(self, kind):
-        """Wait for a new checkpoint of a generator or a trial."""
+    def when_saved(self, kind, count=1):
+        """Wait until so many generators or trials have a new checkpoint."""
 
         def checkpoints():
             assert self.process.poll() is None, self.log.read_text()
             return {pair for pair in self.store.versions(kind).items() if pair[0].endswith("/checkpoint")}
 
         earlier = checkpoints()
-        until(lambda: checkpoints() - earlier)
+        until(lambda: len(dict(checkpoints() - earlier)) >= count)
 
     def kill(self, title):
         families = [each for node in (self.lab.head, *self.lab.workers) for each in node.family()]
         victims = [each for each, command in alive(families).items() if title in command and "sh -c" not in command]
-        with suppress(psutil.NoSuchProcess):
-            victims[-1].kill()
+        victims[-1].kill()
 
     def manifests(self, kind):
         return [self.store.read_json(path) for path in self.store.list(kind) if path.endswith("manifest.json")]
@@ -106,17 +105,21 @@ def test_a_submitted_study_equals_the_local_one_and_shows_no_credential(lab, stu
 
 def test_a_worker_and_a_node_die_in_the_generator_s3_goes_in_trials_and_mlflow_is_down_at_the_start(lab, study, local):
     lab.mlflow.kill()
-    (job := Job(lab, study, "early").submit()).when_saved("generator")
-    job.kill("ray::RayTrainWorker")
-    time.sleep(2)
-    job.when_saved("generator")
-    lab.workers[0].kill()
+    with brake("generator"):
+        (job := Job(lab, study, "early").submit()).when_saved("generator")
+        job.kill("ray::RayTrainWorker")
+        time.sleep(2)  # for a checkpoint that was on its way
+        job.when_saved("generator")
+        lab.workers[0].kill()
     until(lambda: live_nodes() == 2)
     lab.workers[0].start()
-    job.when_saved("trial")
-    lab.s3.kill()
+    until(lambda: job.manifests("generator"))
+    with brake("trial"):
+        job.when_saved("trial")
+        lab.s3.kill()
     lab.mlflow.start()
     time.sleep(60)
+    lab.mlflow.ready()
     lab.s3.start()
     job.ends_as(local)
     assert job.manifests("generator")[0]["facts"]["resumed_at"]
@@ -124,18 +127,21 @@ def test_a_worker_and_a_node_die_in_the_generator_s3_goes_in_trials_and_mlflow_i
 
 
 def test_the_driver_dies_in_the_generator_and_a_worker_a_node_and_mlflow_in_trials(lab, study, local):
-    (job := Job(lab, study, "late").submit()).when_saved("generator")
-    job.kill("bin/polyplab run")
-    assert job.process.wait()
+    with brake("generator"):
+        (job := Job(lab, study, "late").submit()).when_saved("generator")
+        job.kill("bin/polyplab run")
+        assert job.process.wait()
     decoded = list(lab.disks.glob("n?/**/polyplab-*/*.npy"))
-    job.submit().when_saved("trial")
-    job.kill(".train")
-    until(lambda: job.manifests("generator") and MlflowClient().get_experiment_by_name("late"))
-    job.when_saved("trial")
-    lab.mlflow.kill()
-    lab.workers[1].kill()
+    with brake("trial"):
+        job.submit().when_saved("trial", 2)  # one on each node, so that whichever is hit has a checkpoint
+        job.kill(".train")
+        until(lambda: MlflowClient().get_experiment_by_name("late"))
+        job.when_saved("trial", 2)
+        lab.mlflow.kill()
+        lab.workers[1].kill()
     job.ends_as(local)
-    assert all(any(each["facts"]["resumed_at"] for each in job.manifests(kind)) for kind in ("generator", "trial"))
+    assert job.manifests("generator")[0]["facts"]["resumed_at"]
+    assert any(each["facts"]["resumed_at"] for each in job.manifests("trial"))
     assert "MLflow was not updated" in job.log.read_text()
     assert decoded and not any(path.exists() for path in decoded)
     lab.mlflow.start().ready()

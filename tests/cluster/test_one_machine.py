@@ -6,6 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+from tests.cluster.braked import brake
 from tests.cluster.conftest import ROOT
 from tests.cluster.servers import BIN, Server, until
 from tests.helpers import POLYPLAB, polyplab, save
@@ -23,7 +24,7 @@ def test_a_full_disk_gives_a_clear_error_and_a_store_that_resumes(study, local, 
     script = f"""
         mount -t tmpfs -o size=64m none disk
         {POLYPLAB} run {study} --store disk/store 2>full.err & run=$!
-        until ls disk/store/generator/*/checkpoint 2>/dev/null; do sleep 0.1; done
+        until ls disk/store/generator/*/checkpoint 2>/dev/null || ! kill -0 $run; do sleep 0.1; done
         while kill -0 $run; do cat /dev/zero >>disk/filler; sleep 0.1; done 2>/dev/null
         wait $run; echo $? >status
         rm disk/filler && {POLYPLAB} run {study} --store disk/store && cp disk/store/studies/test/results.csv .
@@ -46,9 +47,10 @@ def test_sbatch_saves_on_sigterm_requeues_and_the_study_goes_on_with_fewer_worke
     script = [ROOT / "infra/deploy/study.sbatch", *arguments]
     batch = Server(tmp_path, script, env=slurm | {"PATH": f"{tmp_path}:{BIN}:{os.environ['PATH']}"}).start()
     try:
-        until(lambda: list(store.glob("generator/*/progress.json")) or batch.process.poll())
-        batch.process.send_signal(signal.SIGUSR1)
-        assert batch.process.wait() == 128 + signal.SIGUSR1, (tmp_path / "server.log").read_text()
+        with brake("generator"):
+            until(lambda: list(store.glob("generator/*/progress.json")) or batch.process.poll())
+            batch.process.send_signal(signal.SIGUSR1)
+            assert batch.process.wait() == 128 + signal.SIGUSR1, (tmp_path / "server.log").read_text()
     finally:
         if batch.process.poll() is None:
             batch.kill()

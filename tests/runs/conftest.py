@@ -16,12 +16,12 @@ def alive(processes):
     return commands
 
 
-def small_study(folder, source):
+def small_study(folder, source, generator="fcvgan", task="unetpp"):
     """Every kind of stage, with two workers, and long enough to be interrupted."""
-    sections = generating(source, workers=2, steps=60)
+    sections = generating(source, model=generator, workers=2, steps=60)
     sections["synthetic"]["encoded"] = {"generator": "gan", "latent": "encoder"}
     sections["arms"]["=<b>pre$^$"] = {"add": "prior", "use": "pretrain"}
-    return write_study(folder, **sections, task={"steps": 60}, note="<script>drawn</script>")
+    return write_study(folder, **sections, task={"model": task, "width": 2, "steps": 60}, note="<script>drawn</script>")
 
 
 @pytest.fixture(scope="session")
