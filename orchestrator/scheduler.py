@@ -42,6 +42,8 @@ class Scheduler:
         self.failures: dict[str, str] = {}
         """The reason, by key."""
         self._errors: dict[str, str] = {}
+        self._trying: set[str] = set()
+        """Stages whose latest try has raised nothing yet. Its first error is the cause of its other workers'."""
         self._unseen: dict[str, float] = {}
         """For stages that ended well and are not in the store, until when to look."""
         self._saved: dict[str, int] = {}
@@ -157,7 +159,10 @@ class Scheduler:
         """The store is the judge of what is finished. Events only say when to look."""
         if not (stage := self._waiting.pop(event.key, None) or self.running.pop(event.key, None)):
             return
-        if event.kind == "raised":
+        if event.kind == "started":
+            self._trying.add(stage.key)
+        elif event.kind == "raised" and stage.key in self._trying:
+            self._trying.remove(stage.key)
             self._errors[stage.key] = event.error
         if event.kind in ("returned", "over") and self._records.refresh(stage.folder):
             self._finished(stage)

@@ -18,12 +18,13 @@ class Board:
             self._has_news.set()
         return self._is_stopping
 
-    async def news(self, timeout: float) -> list[Event]:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._has_news.wait(), timeout)
-        self._has_news.clear()
-        events, self._events = self._events, []
-        return events
+    async def news(self, heard: int, timeout: float) -> list[Event]:
+        """The caller counts what it has heard, so that an answer which Ctrl-C cuts off is not lost."""
+        if heard == len(self._events):
+            self._has_news.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_news.wait(), timeout)
+        return self._events[heard:]
 
     async def stop(self) -> None:
         self._is_stopping = True

@@ -59,7 +59,8 @@ class Capacity:
 
     def is_full(self, resources: Resources, beside: Iterable[Resources]) -> bool:
         """Whether these others leave no room for one such worker, wherever they are placed."""
-        demands = [self.settled(each) for each in (resources, *beside)]
+        placed = [each for each in map(self.settled, beside) if not self.shortfall(each)]  # the rest lost their nodes
+        demands = [self.settled(resources), *placed]
         cpus, gpus = (sum(each.workers * getattr(each, kind) for each in demands) for kind in ("cpus", "gpus"))
         return all(
             cpus > most[0] or (demands[0].gpus and gpus > most[1]) for most in map(_totals, (self.live, self.possible))

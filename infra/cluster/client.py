@@ -9,7 +9,7 @@ from typing import Any
 
 import ray
 from ray._private.state import state
-from ray.exceptions import RayError
+from ray.exceptions import OutOfMemoryError, RayActorError, RayError, WorkerCrashedError
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -21,7 +21,12 @@ from infra.cluster.work import Event, Resources, Work
 from infra.errors import SetupError
 
 NODE = "ray.io/node-id"
+DEATHS = (WorkerCrashedError, OutOfMemoryError, RayActorError)
 CLOSING_SECONDS, WAIT_SECONDS = 10, 1800
+COORDINATOR_DIED = (
+    "The process that coordinates the training was killed, as happens when this machine runs out of memory. "
+    "Lower `batch` or `image_size`, or raise `cpus` so that fewer train at once, and run again: finished work is kept."
+)
 
 
 class Cluster:
@@ -30,9 +35,11 @@ class Cluster:
         here = {NODE: ray.get_runtime_context().get_node_id()}
         self._beside_driver = {"num_cpus": 0, "label_selector": here}
         self._board: Any = ray.remote(Board).options(**self._beside_driver).remote()
+        self._heard = 0
         self._earlier_groups = self._placement_groups()
         self.scratch = runners.scratch_folder()
         self._runners: dict[ray.ObjectRef, list[str]] = {}
+        self._coordinators: set[ray.ObjectRef] = set()
         self._owners: dict[str, ray.ObjectRef] = {}
         """For each piece of work that is not over, its latest runner."""
         self._capacity = Capacity.now()
@@ -81,7 +88,7 @@ class Cluster:
                 problem = ray.get(answer, timeout=WAIT_SECONDS)
             except RayError as error:
                 is_alive = any(each["Alive"] and each["NodeID"] == node["NodeID"] for each in ray.nodes())
-                problem = is_alive and f"cannot run polyplab ({_last_line(error)}). Install it on every node."
+                problem = is_alive and f"cannot run polyplab ({_cause(error)}). Install it on every node."
             if problem:
                 raise SetupError(f"The node {node['NodeManagerAddress']} {problem}")
 
@@ -95,22 +102,25 @@ class Cluster:
             )
 
     def start_trainer(self, work: Work, resources: Resources) -> None:
-        self._start(runners.run_trainer, [work], self._capacity.settled(resources), self._beside_driver)
+        self._coordinate(runners.run_trainer, [work], resources)
 
     def start_trials(self, works: Sequence[Work], resources: Resources) -> None:
-        self._start(runners.run_trials, works, self._capacity.settled(resources), self._beside_driver)
+        self._coordinate(runners.run_trials, works, resources)
 
     def events(self, timeout: float) -> list[Event]:
         """What has happened since the last call. Every piece of work ends with one `over`."""
         ended, _ = ray.wait(list(self._runners), num_returns=len(self._runners), timeout=0)
-        heard: list[Event] = ray.get(self._board.news.remote(0 if ended else timeout))
+        heard: list[Event] = ray.get(self._board.news.remote(self._heard, 0 if ended else timeout))
+        self._heard += len(heard)
         events = [each for each in heard if each.kind != "over" or self._owners.pop(each.key, None) is not None]
         for runner in ended:
             error = ""
             try:
                 ray.get(runner)
             except RayError as failure:
-                error = _last_line(failure)
+                if runner in self._coordinators and isinstance(failure, DEATHS):
+                    raise SetupError(COORDINATOR_DIED) from failure  # only `close` can free the seats that it held
+                error = _cause(failure)
             for key in (key for key in self._runners.pop(runner) if self._owners.get(key) == runner):
                 events.append(Event(key, "over", error))
                 del self._owners[key]
@@ -148,11 +158,18 @@ class Cluster:
         job = ray.get_runtime_context().get_job_id()
         return {group for group in ray.util.placement_group_table() if group.endswith(job)}
 
-    def _start(self, runner: Callable, works: Sequence[Work], resources: Resources, seat: dict[str, Any]) -> None:
+    def _coordinate(self, runner: Callable, works: Sequence[Work], resources: Resources) -> None:
+        seat = self._beside_driver | {"max_retries": 0}  # a second try would wait for ever for the first one's seats
+        self._coordinators.add(self._start(runner, works, self._capacity.settled(resources), seat))
+
+    def _start(self, runner: Callable, works: Sequence[Work], resources: Resources, seat: dict) -> ray.ObjectRef:
         reference = self._remote[runner].options(**seat).remote(works, resources, self._board)
         self._runners[reference] = [each.key for work in works for each in (work, *work.then)]
         self._owners |= dict.fromkeys(self._runners[reference], reference)
+        return reference
 
 
-def _last_line(error: Exception) -> str:
+def _cause(error: Exception) -> str:
+    if "running low on memory" in str(error):  # Ray's report of that is a page long, and ends in advice on its options
+        return "its machine ran out of memory"
     return str(error).strip().splitlines()[-1]

@@ -14,7 +14,7 @@ import ray
 
 from infra.cluster.work import Event, Resources, Seat, Stopped, Work
 
-RETRIES, STALL_SECONDS, STDERR = 2, 3600, 2
+STALL_SECONDS, STDERR = 3600, 2
 
 
 def _scratch_of(job: str) -> Path:

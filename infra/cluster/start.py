@@ -17,6 +17,7 @@ from unittest.mock import DEFAULT, patch
 
 from filelock import FileLock
 
+from infra.cluster.work import RETRIES
 from infra.errors import SetupError
 
 WORKER_ENVIRONMENT = {
@@ -32,7 +33,6 @@ WORKER_ENVIRONMENT = {
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "31536000",  # waiting behind another trainer is no failure
 }
 LONGEST_ROOT = 24
-NO_DASHBOARD = "POLYPLAB_RAY_HAS_NO_DASHBOARD"
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 
@@ -59,7 +59,7 @@ def _joined(address: str) -> Iterator[None]:
     import ray
 
     try:
-        with _own_sigterm():
+        with _connecting():
             ray.init(address, logging_level=logging.WARNING)
     except (ConnectionError, ValueError) as error:
         raise SetupError(f"Cannot join Ray at {address}: {error}\nCorrect RAY_ADDRESS, or unset it.") from error
@@ -86,11 +86,11 @@ def private_ray(**options: Any) -> Iterator[Any]:
         options = {"include_dashboard": False, "logging_level": logging.WARNING, "runtime_env": workers, **options}
         unused: Any = {"start_monitor": DEFAULT}  # one machine needs no autoscaler
         if not options["include_dashboard"]:  # Ray would start its server all the same, and wait for it
-            unused["start_api_server"], head[NO_DASHBOARD] = DEFAULT, "1"
+            unused["start_api_server"] = DEFAULT
         # The variable behind this constant comes too late if the caller has imported Ray already.
         with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
             try:
-                with patch.dict(os.environ, head), _own_sigterm(), patch.multiple(node.Node, **unused):
+                with patch.dict(os.environ, head), _connecting(), patch.multiple(node.Node, **unused):
                     context = ray.init("local", _temp_dir=str(scratch / "r"), **options)  # Ray opens it to all
                 yield context
             finally:
@@ -98,10 +98,11 @@ def private_ray(**options: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _own_sigterm() -> Iterator[None]:
-    """`ray.init` puts in a handler that exits at once, which would leave no time for checkpoints."""
+def _connecting() -> Iterator[None]:
+    """Left alone, `ray.init` has a task that runs out of memory tried for ever, and exits on SIGTERM with no saving."""
     handler = signal.getsignal(signal.SIGTERM)
-    yield
+    with patch.dict(os.environ, RAY_task_oom_retries=str(RETRIES)):
+        yield
     if callable(handler) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, handler)
 

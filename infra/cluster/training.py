@@ -14,9 +14,8 @@ from ray.train.v2._internal.callbacks.placement_group_callback import PlacementG
 from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from infra.cluster.runners import RETRIES, perform, scratch_folder
-from infra.cluster.start import NO_DASHBOARD
-from infra.cluster.work import Resources, Work
+from infra.cluster.runners import perform, scratch_folder
+from infra.cluster.work import RETRIES, Resources, Work
 
 STALLED_AFTER = timedelta(minutes=10)
 
@@ -33,9 +32,9 @@ class _TorchGroup(BackendConfig):
 
 class _Trainer(DataParallelTrainer):
     def _create_default_callbacks(self) -> list[Any]:
-        """The cleaner asks the dashboard whether the training lives. With none, it would only delay its end."""
-        unused = PlacementGroupCleanerCallback if NO_DASHBOARD in os.environ else ()
-        return [each for each in super()._create_default_callbacks() if not isinstance(each, unused)]
+        """The driver frees a dead training's seats. Ray's cleaner would need a dashboard, and a process to start."""
+        callbacks = super()._create_default_callbacks()
+        return [each for each in callbacks if not isinstance(each, PlacementGroupCleanerCallback)]
 
 
 def train(work: Work, resources: Resources, board: Any, folder: str) -> None:

@@ -7,8 +7,8 @@ import ray
 from ray import tune
 from ray.tune.logger import LoggerCallback
 
-from infra.cluster.runners import RETRIES, perform
-from infra.cluster.work import Event, Resources, Work
+from infra.cluster.runners import perform
+from infra.cluster.work import RETRIES, Event, Resources, Work
 
 DIED = "its worker died, as happens when memory runs out or a step stalls"
 

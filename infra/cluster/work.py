@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+RETRIES = 2
+
 
 @dataclass(frozen=True)
 class Resources:

@@ -5,11 +5,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+import ray
 
 from infra.cluster.start import private_ray
 from infra.cluster.work import Resources
+from infra.errors import SetupError
 from tests.cluster.servers import until
-from tests.runs.test_cluster import Sum, TrialSum, schedule
+from tests.runs.conftest import alive
+from tests.runs.test_cluster import Sum, TrainedSum, TrialSum, schedule
 
 
 class OnGpu(Sum):
@@ -23,6 +26,30 @@ class StallsOnce(TrialSum):
             job.records.store.write("stalled", b"yes")
             time.sleep(3600)
         return super().compute(job)
+
+
+class KillsOnce:
+    """Among this Ray's workers, those whose title holds the stage's name."""
+
+    resources = Resources(1, 2)
+
+    def compute(self, job):
+        if not job.records.store.read("killed"):
+            job.records.store.write("killed", b"yes")
+            raylet = next(each for each in psutil.Process().parents() if each.name() == "raylet")
+            for each, title in alive(raylet.children(recursive=True)).items():
+                if title.startswith(f"ray::{self.name}"):
+                    each.kill()
+            time.sleep(3600)
+        return super().compute(job)
+
+
+class KillingTrial(KillsOnce, TrialSum):
+    pass
+
+
+class KillingTrainer(KillsOnce, TrainedSum):
+    pass
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +68,19 @@ def test_a_task_on_a_gpu_takes_its_process_with_it(context, tmp_path):
 def test_a_stalled_training_is_ended_and_tried_again(context, tmp_path, monkeypatch):
     monkeypatch.setenv("POLYPLAB_STALL_SECONDS", "3")
     records, failures = schedule([stage := StallsOnce("trial", 1)], tmp_path)
+    assert not failures and records[stage.folder].facts["sum"] == 12
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [KillingTrial("run_trials", 1), KillingTrainer("run_trainer", 1), KillingTrainer("TrainController", 1)],
+    ids=lambda stage: stage.name,
+)
+def test_a_coordinators_death_ends_the_run_and_frees_its_seats_for_the_next(context, tmp_path, stage):
+    with pytest.raises(SetupError, match="coordinates"):
+        schedule([stage], tmp_path)
+    assert {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"}
+    records, failures = schedule([stage], tmp_path)
     assert not failures and records[stage.folder].facts["sum"] == 12
 
 

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,10 +91,9 @@ class TrialSum(Sum):
 def schedule(targets, folder):
     from infra.cluster.client import Cluster
 
-    records, cluster = Records(open_store(folder)), Cluster()
-    scheduler = Scheduler(records, cluster, Provisions())
-    scheduler.run(targets, lambda: None)
-    cluster.close()
+    with closing(Cluster()) as cluster:
+        scheduler = Scheduler(records := Records(open_store(folder)), cluster, Provisions())
+        scheduler.run(targets, lambda: None)
     return records, scheduler.failures
 
 
@@ -141,7 +141,7 @@ class Endless(Sum):
     kind = "trial"
 
     def compute(self, job):
-        job.seat.scratch.mkdir(exist_ok=True)
+        (job.seat.scratch / "began").touch()
         time.sleep(600)
 
 
@@ -155,7 +155,7 @@ def test_an_interrupted_run_leaves_nothing_on_a_ray_that_stays(dashboard, tmp_pa
     cluster = Cluster()
 
     def tick():
-        if cluster.scratch.exists():
+        if (cluster.scratch / "began").exists():
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -111,6 +111,7 @@ def test_a_cluster_is_full_only_if_it_cannot_grow_and_lacks_what_the_worker_need
     laptop, gpus, both = ({"CPU": 2}, 1), ({"CPU": 16, "GPU": 2}, 1), Resources(2, None, None)
     assert Capacity([laptop]).is_full(Resources(), [both])
     assert not Capacity([laptop]).is_full(Resources(), [Resources()])
+    assert not Capacity([laptop]).is_full(Resources(), [Resources(workers=3)])
     assert not Capacity([laptop], [laptop, laptop]).is_full(Resources(), [both])
     assert Capacity([gpus]).is_full(Resources(1, 1, 0.25), [Resources(2, 1, 1)])
     assert not Capacity([gpus]).is_full(Resources(1, 1, 0), [Resources(2, 1, 1)])
