@@ -41,6 +41,8 @@ class Garbage:
 def collect(store: Store, delete: bool) -> Garbage:
     if not delete:
         return _find(store)
+    if running := leases.holders(store, "run"):  # before the lease, since a study that meets one must stop
+        return Garbage(running=running)
     with leases.lease(store, "gc", "gc"):
         if running := leases.holders(store, "run"):
             return Garbage(running=running)

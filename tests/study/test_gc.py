@@ -8,7 +8,7 @@ from infra import leases, shards
 from infra.errors import SetupError
 from infra.records import Attempt, Records
 from infra.store import open_store
-from orchestrator import api, collecting
+from orchestrator import api, collecting, references
 from tests.helpers import generating, own_models, planned, polyplab, run_here, save, write_study
 from trainables.errors import UserError
 
@@ -83,6 +83,20 @@ def test_nothing_goes_while_a_study_runs_or_what_it_needs_is_unknown(plan, tmp_p
     shutil.rmtree(tmp_path / "store/studies/test/needs")
     with pytest.raises(UserError, match="Run `polyplab plan` on it once"):
         api.gc(first.store.uri, delete=True)
+
+
+def test_a_refused_gc_does_not_stop_a_study_that_checks_for_one_meanwhile(plan, monkeypatch):
+    api.describe(first := plan())
+    holders = leases.holders
+
+    def meanwhile(store, kind):
+        if kind == "run":
+            references.write(first)
+        return holders(store, kind)
+
+    monkeypatch.setattr(leases, "holders", meanwhile)
+    with leases.lease(first.store, "run", "test"):
+        assert api.gc(first.store.uri, delete=True).running == ["test"]
 
 
 def test_on_s3_a_fresh_import_is_spared_and_a_deleted_studys_goes(bucket, drawn, tmp_path, monkeypatch):
