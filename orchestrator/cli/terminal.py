@@ -1,13 +1,14 @@
 """What the user sees while work goes on. Library noise goes to a log file."""
 
+import io
 import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -66,6 +67,15 @@ class Bars(Watcher):
         self._console.print(text, soft_wrap=True)
 
 
+class _Log(io.FileIO):
+    """On a full disk, a library's farewell must not raise in place of the error that says so."""
+
+    def write(self, data: Any) -> int:
+        with suppress(OSError):
+            super().write(data)
+        return len(data)
+
+
 @contextmanager
 def noise_to(path: Path) -> Iterator[None]:
     """Divert all that this process and its children print, from Python or not."""
@@ -74,7 +84,7 @@ def noise_to(path: Path) -> Iterator[None]:
         stream.flush()
     originals = {number: os.dup(number) for number in (1, 2)}
     # Libraries keep hold of the stream that they first saw, so it stays open.
-    log = path.open("a", buffering=1, errors="replace")
+    log = io.TextIOWrapper(_Log(path, "a"), errors="replace", line_buffering=True)
     try:
         for number in originals:
             os.dup2(log.fileno(), number)

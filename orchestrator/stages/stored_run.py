@@ -91,6 +91,7 @@ class StoredRun:
         box = [self._store.read(f"{self._folder}/checkpoint") if self.rank == 0 else None]
         if self.world_size > 1:
             dist.broadcast_object_list(box)
+        self.resumed_at = self._progress.saved if box[0] else 0  # `log` knows better, unless no step is left
         return box[0]
 
     def _can_write(self) -> bool:

@@ -6,6 +6,7 @@ import pickle
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,6 +20,7 @@ from infra import shards
 from infra.errors import SetupError
 from infra.records import Attempt, Progress, Records
 from infra.store import open_store
+from orchestrator.cli.terminal import noise_to
 from orchestrator.stages import stored_run
 
 
@@ -91,6 +93,15 @@ def test_slow_steps_still_get_their_checkpoints(tmp_path, monkeypatch):
     assert Progress.read(store, "trial/key").curves == {"loss": {"1": 0.5}}
 
 
+def test_a_resume_after_the_last_step_is_recorded(tmp_path, monkeypatch):
+    monkeypatch.setenv("POLYPLAB_CHECKPOINT_SECONDS", "0")
+    with stored_run.StoredRun(store := open_store(tmp_path), "trial/key", torch.device("cpu"), []) as run:
+        run.log(7, {})
+        run.save(lambda: b"state")
+    with stored_run.StoredRun(store, "trial/key", torch.device("cpu"), []) as run:
+        assert (run.restore(), run.resumed_at) == (b"state", 7)
+
+
 def test_s3_waits_out_server_errors_but_not_denied_access(bucket, monkeypatch):
     monkeypatch.setattr(s3_store, "LONGEST_PAUSE", 0)
     store, answers = open_store(f"s3://{bucket}"), []
@@ -143,6 +154,15 @@ def test_a_checkpoint_that_cannot_be_written_is_an_error_and_leaves_the_last_one
     with pytest.raises(SetupError, match="No space left"), run:
         run.save(lambda: b"later")
     assert run.restore() == b"earlier"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_noise_on_a_full_disk_does_not_hide_the_error_that_ends_a_run():
+    with pytest.raises(SetupError, match="the cause"), noise_to(Path("/dev/full")):
+        try:
+            raise SetupError("the cause")
+        finally:
+            print("a library's farewell", flush=True)
 
 
 def test_steps_do_not_wait_for_a_slow_store(tmp_path, monkeypatch):
