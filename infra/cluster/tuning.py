@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray import tune
+from ray.air.execution._internal.actor_manager import RayActorManager
+from ray.exceptions import OutOfMemoryError, RayActorError
 from ray.tune.logger import LoggerCallback
 
 from infra.cluster.runners import perform
@@ -38,6 +41,16 @@ class _GivenUp(LoggerCallback):
         ray.get(self._board.tell.remote(*(Event(each.key, "over", DIED) for each in (*work.then, work))))
 
 
+_task_failed = RayActorManager._actor_task_failed
+
+
+def _failed_or_killed(manager: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
+    """Tune does not expect that a trial is killed for its memory, and would end with all that are queued."""
+    is_killed = type(exception) is OutOfMemoryError
+    _task_failed(manager, tracked_actor_task, RayActorError(error_msg=str(exception)) if is_killed else exception)
+
+
+@patch.object(RayActorManager, "_actor_task_failed", _failed_or_killed)
 def tune_all(works: Sequence[Work], resources: Resources, board: Any, folder: str) -> None:
     trial = tune.with_parameters(_Trial, works=list(map(ray.put, works)), resources=resources, board=board)
     tune.Tuner(
