@@ -34,9 +34,9 @@ class Cluster:
         # Coordinators stay with the driver: it is the one node whose loss ends the run anyway.
         here = {NODE: ray.get_runtime_context().get_node_id()}
         self._beside_driver = {"num_cpus": 0, "label_selector": here}
+        self._earlier_actors, self._earlier_groups = self._actors(), self._placement_groups()
         self._board: Any = ray.remote(Board).options(**self._beside_driver).remote()
         self._heard = 0
-        self._earlier_groups = self._placement_groups()
         self.scratch = runners.scratch_folder()
         self._runners: dict[ray.ObjectRef, list[str]] = {}
         self._coordinators: set[ray.ObjectRef] = set()
@@ -110,7 +110,10 @@ class Cluster:
     def events(self, timeout: float) -> list[Event]:
         """What has happened since the last call. Every piece of work ends with one `over`."""
         ended, _ = ray.wait(list(self._runners), num_returns=len(self._runners), timeout=0)
-        heard: list[Event] = ray.get(self._board.news.remote(self._heard, 0 if ended else timeout))
+        try:
+            heard: list[Event] = ray.get(self._board.news.remote(self._heard, 0 if ended else timeout))
+        except DEATHS as death:
+            raise SetupError(COORDINATOR_DIED) from death
         self._heard += len(heard)
         events = [each for each in heard if each.kind != "over" or self._owners.pop(each.key, None) is not None]
         for runner in ended:
@@ -127,6 +130,7 @@ class Cluster:
         return events
 
     def ask_to_stop(self) -> None:
+        self._coordinators.clear()  # the death of one must not keep the others from saving
         ray.get(self._board.stop.remote(), timeout=CLOSING_SECONDS)
 
     def close(self) -> None:
@@ -135,7 +139,10 @@ class Cluster:
             ray.cancel(runner, force=True)
         ray.wait(list(self._runners), num_returns=len(self._runners), timeout=CLOSING_SECONDS)
         ray.kill(self._board)
-        # Actors go with their owner, but placement groups only with the job.
+        # Actors go with their owner, but placement groups only with the job. A dying trainer would ask for a new one.
+        deadline = time.monotonic() + CLOSING_SECONDS
+        while self._actors() - self._earlier_actors and time.monotonic() < deadline:
+            time.sleep(0.02)
         for group in self._placement_groups() - self._earlier_groups:
             ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group)))
         self._clear([ray.get_runtime_context().get_job_id()])
@@ -152,6 +159,11 @@ class Cluster:
         task = ray.remote(num_cpus=0, max_retries=0, runtime_env={"env_vars": WORKER_ENVIRONMENT})(lambda: function())
         places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)  # fails if it dies
         return [task.options(scheduling_strategy=place).remote() for place in places]
+
+    def _actors(self) -> set[str]:
+        """This job's living ones, but for those that Ray keeps for all jobs."""
+        table = state.actor_table(None, ray.JobID.from_hex(ray.get_runtime_context().get_job_id()))
+        return {actor for actor, facts in table.items() if facts["State"] != "DEAD" and not facts["IsDetached"]}
 
     def _placement_groups(self) -> set[str]:
         """This job's. A group's id ends with its job's."""

@@ -73,7 +73,10 @@ def test_a_stalled_training_is_ended_and_tried_again(context, tmp_path, monkeypa
 
 @pytest.mark.parametrize(
     "stage",
-    [KillingTrial("run_trials", 1), KillingTrainer("run_trainer", 1), KillingTrainer("TrainController", 1)],
+    [
+        *(KillingTrial(title, 1) for title in ("run_trials", "Board")),
+        *(KillingTrainer(title, 1) for title in ("run_trainer", "TrainController")),
+    ],
     ids=lambda stage: stage.name,
 )
 def test_a_coordinators_death_ends_the_run_and_frees_its_seats_for_the_next(context, tmp_path, stage):
