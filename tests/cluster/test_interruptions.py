@@ -19,6 +19,8 @@ from tests.cluster.servers import until
 from tests.helpers import POLYPLAB, polyplab
 from tests.runs.conftest import alive, small_study
 
+pytestmark = pytest.mark.timeout(1200)
+
 
 def stop_when(folder, kind, file, stop):
     """Run the study until a stage of that kind writes the file. Returns the exit status, and where Ray listened."""
@@ -38,7 +40,7 @@ def stop_when(folder, kind, file, stop):
     if run.returncode == -signal.SIGKILL:  # Ray's two agents take a minute to give up on their dead head
         kill_all(each for each, command in alive(family).items() if "Agent" in command)
     assert len(family) > 5
-    until(lambda: not alive(family), 120)
+    until(lambda: not alive(family), 45)
     return run.returncode, listeners
 
 
@@ -85,7 +87,8 @@ def test_results_and_weights_equal_an_unbroken_runs(battered, unbroken):
             each["files"] for each in manifests(unbroken, kind)
         ]
         assert any(each["facts"]["resumed_at"] for each in manifests(store, kind))
-    assert not list(unbroken.glob("*/*/checkpoint"))
+    # A trial that is killed just as it finishes may leave its checkpoint to `gc`.
+    assert not [*store.glob("generator/*/checkpoint"), *unbroken.glob("*/*/checkpoint")]
 
 
 def test_mlflow_has_one_closed_run_for_each_trial_with_no_step_doubled(battered):

@@ -23,8 +23,10 @@ if [[ $1 == show ]]; then tr , '\\n' <<<"$3"; else touch requeued; fi
 def test_a_full_disk_gives_a_clear_error_and_a_store_that_resumes(study, local, tmp_path):
     script = f"""
         mount -t tmpfs -o size=64m none disk
+        touch $BRAKES/generator.brake
         {POLYPLAB} run {study} --store disk/store 2>full.err & run=$!
         until ls disk/store/generator/*/checkpoint 2>/dev/null || ! kill -0 $run; do sleep 0.1; done
+        cat /dev/zero >disk/filler 2>/dev/null; rm $BRAKES/generator.brake
         while kill -0 $run; do cat /dev/zero >>disk/filler; sleep 0.1; done 2>/dev/null
         wait $run; echo $? >status
         rm disk/filler && {POLYPLAB} run {study} --store disk/store && cp disk/store/studies/test/results.csv .

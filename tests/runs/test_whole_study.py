@@ -40,7 +40,8 @@ def test_the_terminal_shows_verdicts_and_no_library_noise(finished, outputs):
     printed = finished[1].stdout + finished[1].stderr
     assert len(re.findall(r"^(helps|hurts|undecided) ", printed, re.MULTILINE)) == 2
     assert "pid=" not in printed
-    assert "pid=" in (outputs / "run.log").read_text()
+    assert "pid=" in (log := (outputs / "run.log").read_text())
+    assert log.count("Traceback") <= log.count("Failed to send resource request")  # Ray Train's, on a slow machine
 
 
 def test_the_tables_keep_their_contract_and_agree(outputs):
