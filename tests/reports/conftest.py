@@ -83,8 +83,9 @@ def outputs(judged):
     return judged[0].store.local_folder / judged[0].folder
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def chromium():
+    """Not for the session, since Playwright occupies the thread's event loop while it lives."""
     from playwright.sync_api import sync_playwright
 
     if not (path := shutil.which("chromium")):
