@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster test-gpu lint bench bench-gpu
+.PHONY: install demo test test-papers test-cluster test-gpu lint bench bench-gpu
 
 install: .venv/installed
 
@@ -17,8 +17,11 @@ demo: install
 
 # The small models gain little from a second thread, and the tests on Ray need the cores to themselves.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/runs --ignore tests/cluster
-	$(BIN)/pytest tests/runs
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not papers' --ignore tests/runs --ignore tests/cluster
+	$(BIN)/pytest -m 'not papers' tests/runs
+
+test-papers: install
+	$(BIN)/pytest -m papers
 
 # In a network of its own, which has nothing but loopback. See docs/clusters.md.
 test-cluster: install .servers/bin/weed

@@ -17,6 +17,8 @@ from tests.helpers import labelled, polyplab, save, write_study
 from tests.study.test_evaluate import cocos_ap
 from trainables.examples import Examples
 
+pytestmark = pytest.mark.papers
+
 GAN = {"model": "stylegan2", "preset": "tiny", "channel_base": 256, "max_width": 16, "batch": 8, "fid_samples": 16}
 
 

@@ -13,6 +13,8 @@ from orchestrator.datasets.drawn import draw_dataset
 from tests.helpers import labelled, polyplab, save, write_study
 from trainables.errors import UserError
 
+pytestmark = pytest.mark.papers
+
 
 @pytest.fixture(scope="module")
 def folder(drawn, tmp_path_factory):

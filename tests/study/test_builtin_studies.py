@@ -59,6 +59,7 @@ def test_every_built_in_study_is_tested_here_or_is_a_template(tmp_path):
     assert set(str(refusal.value).partition("from: ")[2].strip(".").split(", ")) == {*STUDIES, "starter", "demo"}
 
 
+@pytest.mark.papers
 @pytest.mark.parametrize("name", STUDIES)
 def test_it_plans_and_runs_and_every_published_figure_finds_its_match(name, data, monkeypatch):
     api.init(path := data.parent / f"{name}.yaml", name)
