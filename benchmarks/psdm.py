@@ -61,7 +61,8 @@ def training(batch: int, side: int) -> None:
         loss.item()
 
     entrants = {"polyplab": lambda: learner.step(0)["loss"].item(), "stock loop": stock}
-    race(f"A step of {batch} at {side} px, {device_name(device)}", entrants, rounds=2, trains=True)
+    rounds, warm_up = (9, 3) if device.type == "cuda" else (2, 1)
+    race(f"A step of {batch} at {side} px, {device_name(device)}", entrants, rounds, warm_up, trains=True)
 
 
 def bound() -> None:

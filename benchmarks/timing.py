@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from unittest.mock import MagicMock
+from unittest.mock import MagicMock, patch
 
 import psutil
 
@@ -60,7 +60,7 @@ def race(
 ) -> dict[str, float]:
     """Interleaved, so that a drifting machine affects all alike. Ratios are against the last entrant.
 
-    An entrant may return a text on its result. For one that `trains`, the warm-up counts its arithmetic.
+    An entrant may return a text on its result. For one that `trains`, the first warm-up counts its arithmetic.
     """
     times, peaks = ({name: list[int | float]() for name in entrants} for _ in range(2))
     notes, counted = {name: list[str]() for name in entrants}, dict[str, int]()
@@ -104,9 +104,11 @@ def _in_products(work: Callable[[], object] | None) -> float:
 def operations(work: Callable[[], object]) -> int:
     from torch.utils.flop_counter import FlopCounterMode
 
+    from trainables.graphs import Graphed
+
     counter = FlopCounterMode(display=False)
     counter.mod_tracker = MagicMock(parents=["Global"])  # its hooks fail on views that were made without gradients
-    with counter:
+    with counter, patch.object(Graphed, "__call__", Graphed._plain):  # a replay hides its operations
         work()
     return counter.get_total_flops()
 

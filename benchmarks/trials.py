@@ -26,7 +26,7 @@ from trainables.devices import best_device, device_name, has_fast_bfloat16
 from trainables.tasks.classification.training import network as classifier
 from trainables.tasks.detection import library
 
-IMAGES, ROUNDS = 230, 2 if torch.cuda.is_available() else 3
+IMAGES, ROUNDS = (1000, 2) if torch.cuda.is_available() else (230, 3)
 ON_A_CPU = [
     {"model": "smp", "steps": 50},
     {"model": "smp", "encoder": "resnet18", "image_size": 128, "steps": 20, "batch": 8},
@@ -36,9 +36,9 @@ ON_A_CPU = [
     {"model": "yolo", "image_size": 192, "epochs": 1},
 ]
 ON_A_GPU = [
-    {"model": "smp", "encoder": "resnet34", "image_size": 256, "steps": 100, "cpus": 8},
-    {"model": "classifier", "network": "resnet50", "image_size": 224, "steps": 100, "cpus": 8},
-    {"model": "yolo", "network": "yolov5m", "image_size": 512, "epochs": 5, "cpus": 8},
+    {"model": "smp", "encoder": "resnet34", "image_size": 256, "steps": 300, "cpus": 8},
+    {"model": "classifier", "network": "resnet50", "image_size": 224, "steps": 300, "cpus": 8},
+    {"model": "yolo", "network": "yolov5m", "image_size": 512, "epochs": 3, "cpus": 8},
 ]
 
 
@@ -95,7 +95,8 @@ def compare(entry: dict[str, Any], folder: Path) -> None:
             api.export_set(plan, "real", exported, "yolo")
         peers = {"YOLO.train": lambda: yolo_train(model, exported, next(seeds))}
     title = ", ".join(f"{key} {value}" for key, value in entry.items())
-    race(f"A trial: {title}, {device_name(best_device())}", {"polyplab": ours} | peers, ROUNDS, trains=True)
+    is_counted = best_device().type == "cpu"  # counting would take far longer than a GPU's trial
+    race(f"A trial: {title}, {device_name(best_device())}", {"polyplab": ours} | peers, ROUNDS, trains=is_counted)
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ from trainables.generators.psdm.curriculum import Prompts, Timetable, classes_in
 from trainables.generators.psdm.denoiser import Denoiser, Prompt
 from trainables.generators.psdm.product import Product
 from trainables.generators.psdm.settings import Psdm
+from trainables.graphs import Graphed
 from trainables.learner import Learner, descend
 from trainables.randomness import Draws
 from trainables.run import Run
@@ -46,6 +47,7 @@ class PsdmLearner(Learner):
         self.validation = Prompts(validation, captions[len(train) :], classes)
 
         self.denoiser = Denoiser(settings, self.means.shape[1:], run.device)
+        self.forward = Graphed(self.denoiser, run.device, enabled=not settings.gradient_checkpointing)
         vocabulary = {"classes": classes, "captions": captions[: len(train)], "stages": self.timetable.stages}
         self.networks = self.product = self.kept = Product(self.denoiser, vocabulary)
         groups: dict[float, list[Tensor]] = {settings.learning_rate: [], settings.new_learning_rate: []}
@@ -63,7 +65,8 @@ class PsdmLearner(Learner):
         )
         times = (shares * schedule.config.num_train_timesteps).long().clamp(max=schedule.config.num_train_timesteps - 1)
         target = noise if schedule.config.prediction_type == "epsilon" else schedule.get_velocity(clean, noise, times)
-        predicted = self.denoiser(schedule.add_noise(clean, noise, times), times, self.denoiser.condition(prompts))
+        denoise = self.forward if torch.is_grad_enabled() else self.denoiser
+        predicted = denoise(schedule.add_noise(clean, noise, times), times, self.denoiser.condition(prompts))
         return (predicted - target).square().mean((1, 2, 3))
 
     def step(self, step: int) -> dict[str, Tensor]:

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainables.batches import Batches, in_order
-from trainables.devices import mixed_precision, place, sent
+from trainables.devices import place, sent
 from trainables.examples import Examples
+from trainables.graphs import Graphed
 from trainables.learner import Learner, adam, descend
 from trainables.metrics.classes import summarise
 from trainables.pretrained import ImageNetInput, loading
@@ -49,11 +50,11 @@ class ClassificationLearner(Learner):
         self.batches = Batches([Examples(each.images) for each in train], settings.batch, settings.augment, seed, run)
         self.truths = np.concatenate([settings.truths(each) for each in train])
         self.networks = self.product = place(network(settings, download=True), run.device)
+        self.forward = Graphed(self.product, run.device)
         self.optimisers = {"adam": adam(self.product.parameters(), settings.learning_rate, (0.9, 0.999))}
 
     def step(self, step: int) -> dict[str, Tensor]:
-        with mixed_precision(self.device):
-            logits = self.product(self.batches.at(step)[0].images)
+        logits = self.forward(self.batches.at(step)[0].images)
         loss = F.cross_entropy(logits.float(), sent(self.truths[self.batches.rows(step)], self.device))
         descend(self.optimisers["adam"], [loss])
         return {"loss": loss}

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from trainables.devices import mixed_precision, place
+from trainables.devices import place
 from trainables.examples import Examples
+from trainables.graphs import Graphed
 from trainables.learner import Learner, descend
 from trainables.metrics.boxes import Matches, match
 from trainables.run import Run
@@ -52,6 +53,7 @@ class YoloLearner(Learner):
         self._ahead: Iterator[dict[str, Any]] | None = None
         network, architecture = starting_network(settings, borrowed)
         self.network = place(network, run.device)
+        self.forward = Graphed(self.network, run.device)
         self.average = library.ModelEMA(self.network)
         self.product = self.detector = Detector(settings, self.average.ema, architecture).to(run.device)
         self.networks = nn.ModuleDict({"network": self.network, "detector": self.detector})
@@ -66,8 +68,7 @@ class YoloLearner(Learner):
         if hasattr(self.criterion, "update"):
             self.criterion.updates = step - 1
             self.criterion.update()
-        with mixed_precision(self.device):
-            outputs = self.network(batch["img"].contiguous(memory_format=torch.channels_last) / 255)
+        outputs = self.forward(batch["img"].contiguous(memory_format=torch.channels_last) / 255)
         losses, terms = self.criterion(tree_map_only(Tensor, Tensor.float, outputs), batch)
         self._warm_up(step)
         descend(self.optimisers["optimiser"], [losses.sum()], partial(nn.utils.clip_grad_norm_, max_norm=LARGEST_NORM))

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainables import registry
 from trainables.batches import Batch, Batches, in_order
 from trainables.devices import mixed_precision, place
 from trainables.examples import Examples
+from trainables.graphs import Graphed
 from trainables.learner import Learner, adam, descend, mean_over
 from trainables.metrics.masks import dice
 from trainables.pretrained import ImageNetInput
@@ -40,13 +42,12 @@ class SegmentationLearner(Learner):
         self.settings, self.validation, self.run = settings, validation, run
         self.batches = Batches(train, settings.batch, settings.augment, seed, run)
         self.networks = self.product = _network(settings, download=True, device=run.device)
+        self.forward = Graphed(self.product, run.device, enabled=settings.model in registry.TASKS)  # not a user's code
         self.optimisers = {"adam": adam(self.product.parameters(), settings.learning_rate, (0.9, 0.999))}
 
     def step(self, step: int) -> dict[str, Tensor]:
         images, masks = self._at_scale(step) if self.settings.multi_scale else self.batches.at(step)[0]
-        with mixed_precision(self.run.device):
-            logits = self.product(images)
-        loss, limit = LOSSES[self.settings.loss](logits.float(), masks), self.settings.clip
+        loss, limit = LOSSES[self.settings.loss](self.forward(images).float(), masks), self.settings.clip
         descend(
             self.optimisers["adam"], [loss], partial(nn.utils.clip_grad_value_, clip_value=limit) if limit else None
         )
