@@ -4,10 +4,12 @@ import os
 import tempfile
 import time
 from functools import partial
+from typing import Any
 
 from benchmarks.data import examples
 from benchmarks.timing import race
 from trainables.devices import best_device, device_name
+from trainables.graphs import Graphed
 from trainables.learner import Learner
 from trainables.run import LocalRun
 from trainables.tasks.classification.settings import Classifier
@@ -23,14 +25,19 @@ def steps(learner: Learner) -> None:
 
 def compare(task: Task) -> None:
     data, device = examples(32, task.image_size), best_device()
-    eager, compiled = (task.learner([data], data, 0, LocalRun(device), None) for _ in range(2))
-    compiled.product.compile(mode="reduce-overhead" if device.type == "cuda" else None)  # that mode has CUDA graphs
+    names = ["graphs"] * (device.type == "cuda") + ["compiled", "eager"]
+    learners: dict[str, Any] = {name: task.learner([data], data, 0, LocalRun(device), None) for name in names}
+    for name, each in learners.items():
+        each.forward = Graphed(each.product, device, enabled=name == "graphs")
+    learners["compiled"].product.compile(
+        mode="reduce-overhead" if device.type == "cuda" else None
+    )  # with its own graphs
     started = time.perf_counter()
-    compiled.step(0)
-    waited, entrants = time.perf_counter() - started, {"compiled": compiled, "eager": eager}
+    learners["compiled"].step(0)
+    waited = time.perf_counter() - started
     title = f"{STEPS} steps of {task.model} at {task.image_size} px, {device_name(device)}"
-    times = race(title, {name: partial(steps, each) for name, each in entrants.items()}, 5)
-    gain = (times["eager"] - times["compiled"]) / STEPS
+    times = race(title, {name: partial(steps, each) for name, each in learners.items()}, 5, warm_up=2)
+    gain = (times.get("graphs", times["eager"]) - times["compiled"]) / STEPS
     print(
         f"  compiling took {waited:.0f} s, and", f"pays after {waited / gain:.0f} steps" if gain > 0 else "never pays"
     )

@@ -1,6 +1,7 @@
 """Drawing from a trained StyleGAN: by class, truncated, or between two points of W."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Self
 
@@ -43,7 +44,7 @@ class StyleganPainter:
 
     def paint(self, randoms: Randoms, conditions: np.ndarray) -> Tensor:
         """Images in [0, 1]."""
-        z, noise = self._normal(randoms, self.generator.latent_size), self._normal(randoms, self.generator.noise_size)
+        z, noise = self._normal(randoms, self.generator.latent_size), self._noise(randoms)
         with without_casts(z.device):
             w = self._mapped(z, conditions)
             if self.sampling.interpolation:
@@ -54,7 +55,7 @@ class StyleganPainter:
     def strip(self, random: np.random.Generator, label: str | None, frames: int) -> Tensor:
         """Equal steps in W, from one sample all the way to its partner, under the same noise."""
         conditions = self._chosen([random], [label] if label else None)
-        z, noise = self._normal([random], self.generator.latent_size), self._normal([random], self.generator.noise_size)
+        z, noise = self._normal([random], self.generator.latent_size), self._noise([random])
         shares = torch.linspace(0, 1, frames).to(z)[:, None]
         w = self._mapped(z, conditions).lerp(self._partner([random], z, conditions), shares)
         return self._synthesised(w, noise.expand(frames, -1))
@@ -68,6 +69,13 @@ class StyleganPainter:
         return torch.from_numpy(np.stack([random.standard_normal(count, np.float32) for random in randoms])).to(
             self._like
         )
+
+    def _noise(self, randoms: Randoms) -> Tensor:
+        """On all cores, since one takes longer over it than a GPU over the images."""
+        rows = np.empty((len(randoms), self.generator.noise_size), np.float32)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            list(pool.map(lambda random, row: random.standard_normal(dtype=row.dtype, out=row), randoms, rows))
+        return torch.from_numpy(rows).to(self._like)
 
     def _partner(self, randoms: Randoms, z: Tensor, conditions: np.ndarray) -> Tensor:
         if self.sampling.towards:
