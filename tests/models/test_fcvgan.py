@@ -18,6 +18,7 @@ from trainables.errors import UserError
 from trainables.examples import Examples
 from trainables.generators.fcvgan import losses
 from trainables.generators.fcvgan.latent import Encoder, memberships
+from trainables.generators.fcvgan.lookup import InBags, Lookup
 from trainables.generators.fcvgan.networks import Discriminator, SpadeGenerator
 from trainables.generators.fcvgan.perceptual import PerceptualLoss, feature_network
 from trainables.generators.fcvgan.settings import Fcvgan, FcvganSampling
@@ -91,6 +92,15 @@ def test_distinct_patches_equal_plain_spade_on_any_mask(height, width, density, 
     masks = (torch.rand(2, 1, height, width) < density).double()
     fast = layer(F.batch_norm(x, None, None, training=True), distinct_patches(masks))
     torch.testing.assert_close(fast, plain_spade(layer, x, masks))
+
+
+@given(st.integers(1, 40), st.integers(0, 900), st.integers(0, 999))
+def test_the_gpus_gradient_in_bags_is_the_sum_over_each_rows_pixels_also_in_bfloat16(rows, repeats, seed):
+    torch.manual_seed(seed)
+    index = torch.cat([torch.arange(rows), (rows * torch.rand(repeats) ** 8).long()])[torch.randperm(rows + repeats)]
+    table, gradient = torch.zeros(rows, 3).bfloat16().requires_grad_(), torch.rand(len(index), 3).bfloat16()
+    InBags.apply(table, Lookup(index[None, None], rows)).backward(gradient)
+    torch.testing.assert_close(table.grad.float(), F.one_hot(index).T.float() @ gradient.float(), rtol=0.01, atol=0)
 
 
 def test_the_whole_generator_equals_the_plain_form_in_outputs_and_gradients():

@@ -45,7 +45,7 @@ class ResidualBlock(nn.Module):
 
 def _upsampled(x: Tensor, patches: Patches) -> Tensor:
     with without_casts(x.device):  # or autocast would promote this map, and all that follow, to float32
-        return F.interpolate(x, size=patches.of_pixel.shape[1:])
+        return F.interpolate(x, size=patches.look_up.shape[1:])
 
 
 class SpadeGenerator(nn.Module):

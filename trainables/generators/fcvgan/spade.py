@@ -11,13 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainables.generators.fcvgan.lookup import Lookup
+
 SIDE = 5
 POLYP, OUTSIDE, KINDS_OF_CELL = 1, 2, 3
 
 
 class Patches(NamedTuple):
-    of_pixel: Tensor
-    """N × H × W: which distinct patch surrounds each pixel."""
+    look_up: Lookup
+    """Which distinct patch surrounds each pixel."""
     windows: Tensor
     """P × 9 × 9: for each of a patch's inner cells, the mask's 3×3 window around it."""
     inside: Tensor
@@ -42,14 +44,7 @@ def distinct_patches(masks: Tensor) -> Patches:
     patches = (distinct[:, None] // powers % KINDS_OF_CELL).view(-1, SIDE, SIDE)
     windows = (patches == POLYP).unfold(1, 3, 1).unfold(2, 3, 1).reshape(-1, 9, 9)
     inside = (patches[:, 1:-1, 1:-1] != OUTSIDE).reshape(-1, 9, 1)
-    return Patches(patch_of_run[run_of_pixel].view_as(codes), windows.to(masks.dtype), inside)
-
-
-def look_up(table: Tensor, index: Tensor) -> Tensor:
-    """Rows of a P × C table as a channels-last N × C × H × W map."""
-    # The two differ in their backward pass: a sorted sum suits a GPU, a plain scatter a CPU.
-    rows = F.embedding(index.flatten(), table) if table.is_cuda else table.index_select(0, index.flatten())
-    return rows.view(*index.shape, -1).permute(0, 3, 1, 2)
+    return Patches(Lookup(patch_of_run[run_of_pixel].view_as(codes), len(distinct)), windows.to(masks.dtype), inside)
 
 
 class Spade(nn.Module):
@@ -63,8 +58,8 @@ class Spade(nn.Module):
 
     def forward(self, normalised: Tensor, patches: Patches) -> Tensor:
         hidden = (F.relu(_at_centre(self.hidden, patches.windows)) * patches.inside).flatten(1)
-        scale = look_up(1 + _at_centre(self.gamma, hidden), patches.of_pixel)
-        shift = look_up(_at_centre(self.beta, hidden), patches.of_pixel)
+        scale = patches.look_up(1 + _at_centre(self.gamma, hidden))
+        shift = patches.look_up(_at_centre(self.beta, hidden))
         return (normalised * scale).add_(shift)
 
 
