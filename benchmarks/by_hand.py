@@ -68,8 +68,13 @@ class Files(Dataset[tuple[Tensor, Any]]):
 def batches(files: Files, size: int, shuffle: bool = False) -> DataLoader:
     """Beside a GPU the spare cores load. On a CPU the network needs them."""
     workers = 7 * (best_device().type == "cuda")
-    options: Any = {"num_workers": workers, "pin_memory": bool(workers), "persistent_workers": bool(workers)}
-    return DataLoader(files, size, shuffle, drop_last=shuffle, **options)
+    options: Any = {
+        "num_workers": workers,
+        "pin_memory": True,
+        "persistent_workers": True,
+        "multiprocessing_context": "fork",
+    }
+    return DataLoader(files, size, shuffle, drop_last=shuffle, **options if workers else {})
 
 
 def _dice(predicted: Any, true: Any) -> float:

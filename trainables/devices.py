@@ -1,12 +1,8 @@
 """Device, precision and memory layout, chosen in one place."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch
 from torch import Tensor, nn
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 def best_device() -> torch.device:
@@ -36,7 +32,7 @@ def sent(values: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_numpy(values).to(device, non_blocking=True)
 
 
-def place(network: Network, device: torch.device) -> Network:
+def place[Network: nn.Module](network: Network, device: torch.device) -> Network:
     """Move to the device in channels-last layout, in which convolutions are faster on CPU and GPU."""
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True

@@ -1,7 +1,7 @@
 # One image for Ray's nodes and for MLflow. Build it from the repository's root:
 #   docker build --file infra/deploy/Dockerfile --tag polyplab .
 # PyPI's torch brings its own CUDA, so a GPU node needs only NVIDIA's driver and container toolkit.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # KubeRay probes its pods with wget.
 RUN apt-get update && apt-get install --yes --no-install-recommends wget && rm -rf /var/lib/apt/lists/*

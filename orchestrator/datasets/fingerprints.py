@@ -63,7 +63,7 @@ def _nudges() -> np.ndarray:
 
     def matrix(across: float, down: float, degrees: float, zoom: float) -> np.ndarray:
         move = cv2.getRotationMatrix2D(((THUMBNAIL - 1) / 2,) * 2, degrees, zoom)
-        move[:, 2] += np.array([across, down])
+        move[:, 2] = move[:, 2] + [across, down]
         # Each of the fingerprint's waves is one down the frame times one across, and stays so when it is moved.
         sources = np.moveaxis(pixels @ cv2.invertAffineTransform(move).T, 2, 0)
         by_x, by_y = (np.array([np.interp(at, line, wave) for wave in waves], np.float32) for at in sources)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from trainables.tasks.settings import Task
 
 MOST_JACKKNIFE_BLOCKS = 100
 
-Kind = TypeVar("Kind", bound=Task)
 Details = dict[str, Iterable[tuple[Any, ...]]]
 """Rows of `slices.csv`, `curves.csv` and `confusion.csv`."""
 
@@ -24,7 +23,7 @@ class Scored(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluator(ABC, Generic[Kind]):
+class Evaluator[Kind: Task](ABC):
     per_image_name: ClassVar[str]
     agreement: ClassVar[str]
     """The metric that says whether images show what their annotations say."""

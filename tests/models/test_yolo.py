@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader
 
 from tests.models.helpers import CPU, TRAIN, VALIDATION, SavingRun, examples, learner, tiny, train
 from trainables.errors import UserError
@@ -59,13 +58,14 @@ def test_each_part_changes_the_batch_and_boxes_follow_their_lesions(part):
     assert lesion[boxed].mean() > 0.4
 
 
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
-def test_a_batch_follows_from_seed_and_step_with_or_without_loader_workers():
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:'pin_memory'")
+def test_a_batch_follows_from_seed_and_step_with_or_without_loader_workers_which_copy_no_images(monkeypatch):
+    monkeypatch.setattr(Examples, "__reduce_ex__", lambda *_: pytest.fail("the images were copied"))
+
     def images(seed, workers, first=0):
-        batches = YoloBatches(tiny("yolo", augment="classical"), [TRAIN], seed)
-        return torch.stack(
-            [each["img"] for each in DataLoader(batches, None, sampler=range(first, 4), num_workers=workers)]
-        )
+        monkeypatch.setattr(torch, "get_num_threads", lambda: workers + 1)
+        batches = YoloBatches(tiny("yolo", augment="classical", steps=4), [TRAIN], seed)
+        return torch.stack([each["img"] for each in batches.starting_at(first, torch.device("cuda"))])
 
     assert torch.equal(images(1, 0)[2:], images(1, 2, first=2))
     assert not any(map(torch.equal, images(1, 2), images(2, 2)))

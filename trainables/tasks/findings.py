@@ -42,7 +42,7 @@ def of_masks(plain: np.ndarray, mirrored: np.ndarray) -> Finding:
     looks = np.stack([plain, mirrored[:, ::-1]])
     mean, either, both = looks.mean(0), (looks > THRESHOLD).any(0).sum(), (looks > THRESHOLD).all(0).sum()
     confidence = float(mean[mean > THRESHOLD].mean()) if both else 0.0
-    return Finding(mean, confidence, float(both / max(either, 1)), not either)
+    return Finding(mean, confidence, float(both / (either or 1)), not either)
 
 
 def of_boxes(plain: Detections, mirrored: Detections, threshold: float) -> Finding:

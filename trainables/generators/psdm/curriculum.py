@@ -68,7 +68,7 @@ class Timetable:
         rows, prompts = [], []
         for _ in range(settings.batch):
             stage = self.stages[random.integers(now) if now and random.random() < settings.replay else now]
-            rows.append(random.choice(self._prompts.rows[stage]))
+            rows.append(int(random.choice(self._prompts.rows[stage])))
             is_dropped = random.random() < settings.condition_dropout
             prompts.append(Prompt() if is_dropped else self._prompts.of(stage, rows[-1], random))
         return np.array(rows), prompts

@@ -1,6 +1,7 @@
 """Training batches through Ultralytics' augmentations. A batch follows from seed and step, whoever builds it."""
 
 import random
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -81,6 +82,9 @@ class YoloBatches(Dataset[dict[str, Any]]):
         """On a GPU, the trial's spare cores build batches ahead. On a CPU they are busy with the network."""
         on_gpu = device.type == "cuda"
         workers, steps = (torch.get_num_threads() - 1) * on_gpu, range(step, self._settings.steps)
-        return iter(
-            DataLoader(self, None, sampler=steps, num_workers=workers, pin_memory=on_gpu, generator=torch.Generator())
+        loader = DataLoader(
+            self, None, sampler=steps, num_workers=workers, pin_memory=on_gpu, generator=torch.Generator()
         )
+        if workers and sys.platform == "linux":
+            loader.multiprocessing_context = "fork"  # Python's default would copy every image into each worker
+        return iter(loader)
