@@ -14,7 +14,7 @@ def test_scores_equal_scikit_learns_also_with_ties(seed, count):
     random = np.random.default_rng(seed)
     truths, scores = random.permutation(np.arange(30) % 7 % count), random.integers(1, 6, (30, count)) / 5
     own, predicted = np.eye(count)[truths], scores.argmax(1)
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(truths, predicted, zero_division=0)
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(truths, predicted, average=None, zero_division=0)
     expected = {"auc": metrics.roc_auc_score(own, scores), "accuracy": metrics.accuracy_score(truths, predicted)}
     expected |= {"average_precision": metrics.average_precision_score(own, scores)}
     expected |= {"precision": precision.mean(), "recall": recall.mean(), "f1": f1.mean()}

@@ -80,6 +80,7 @@ def test_lpips_equals_torchmetrics_on_the_same_vgg(monkeypatch):
     ours, first, second = Lpips(CPU), TRAIN.images[:3], TRAIN.images[3:6]
     network = torch.nn.ModuleDict({"features": torch.nn.Sequential(*ours._layers[1:])})
     monkeypatch.setattr(torchvision.models, "vgg16", lambda **_: network)
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # for the peer's own copy of the calibration
     expected = peer(as_tensor(first), as_tensor(second), "vgg", "none", normalize=True)
     assert ours.between(first, second) == pytest.approx(expected.detach().flatten().numpy(), rel=1e-4)
     assert min(expected) > 0.1

@@ -29,7 +29,8 @@ class Lpips:
         layers.load_state_dict({name: file.get_tensor(f"features.{name}") for name in layers.state_dict()})
         self._layers, self._device = place(nn.Sequential(ImageNetInput(), *layers), device), device
         calibration = str(distribution("lpips").locate_file("lpips/weights/v0.1/vgg.pth"))
-        self._weights = list(torch.load(calibration, device, weights_only=True).values())
+        # Its format is too old for `weights_only`. It is part of an installed package, and trusted as that is.
+        self._weights = list(torch.load(calibration, device, weights_only=False).values())
 
     def _maps(self, x: Tensor) -> list[Tensor]:
         """The last activation at each scale, as unit vectors."""

@@ -12,8 +12,8 @@ from trainables.features import Features
 from trainables.weights import serialise
 
 GUIDE = "guide.safetensors"
-REGULARISATION = 0.01
-"""scikit-learn's C. Few images and many features would otherwise be separated by noise."""
+REGULARISATION = 100
+"""scikit-learn's alpha. Few images and many features would otherwise be separated by noise."""
 
 
 def fit_guide(vit: str, train: Examples, device: torch.device) -> dict[str, bytes]:
@@ -21,7 +21,7 @@ def fit_guide(vit: str, train: Examples, device: torch.device) -> dict[str, byte
 
     features = Features(vit, "vit", device).of(train).cpu().double().numpy()
     mean, deviation = features.mean(0), features.std(0) + 1e-6
-    fitted = LogisticRegression(C=REGULARISATION, class_weight="balanced", max_iter=1000)
+    fitted = LogisticRegression(alpha=REGULARISATION, class_weight="balanced", max_iter=1000)
     fitted.fit((features - mean) / deviation, train.labels)
     weight = fitted.coef_ / deviation
     head = np.column_stack([weight, fitted.intercept_ - weight @ mean])
