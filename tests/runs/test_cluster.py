@@ -132,7 +132,7 @@ def test_a_dead_worker_is_retried_and_a_failure_blocks_only_what_needs_it(dashbo
     survivors += [Sum("follows", 6, (TrialSum("is preempted often", 12),))]
     never = Sum("follows", 1, (failing := TrialSum("divides by zero", 0),))
     records, failures = schedule([blocked, never, *survivors], tmp_path)
-    assert failures == dict.fromkeys([broken.key, failing.key], "ZeroDivisionError: integer division or modulo by zero")
+    assert failures == dict.fromkeys([broken.key, failing.key], "ZeroDivisionError: division by zero")
     assert [records[each.folder].facts["sum"] for each in survivors] == [4, 3, 3]
     assert records.find(blocked.folder) is records.find(never.folder) is None
 
