@@ -52,14 +52,14 @@ def match(found: Detections, truth: Boxes, frame_area: float = 1.0) -> dict[str,
     corners, classes, scores = (column[order] for column in found)
     covered = overlaps(corners.astype(float), truth.corners.astype(float)) * (classes[:, None] == truth.classes)
     hits, found_at = np.zeros(len(order), np.int32), np.full(len(truth.classes), MISSED)
-    taken = np.zeros((len(IOUS), len(found_at)), bool)
-    for detection in np.flatnonzero((covered >= IOUS[0]).any(1)):
-        free = np.where(taken, 0, covered[detection])
-        best = len(found_at) - 1 - free[:, ::-1].argmax(1)  # COCO gives a tie to the later lesion
-        levels = np.flatnonzero(free.max(1) >= IOUS)
-        taken[levels, best[levels]], hits[detection] = True, (1 << levels).sum()
-        if 0 in levels:
-            found_at[best[0]] = scores[detection]
+    free = covered * (covered >= IOUS[:, None, None])
+    while len(levels := np.flatnonzero(free.any((1, 2)))):  # a turn for each lesion, since they are the fewer
+        surest = free[levels].any(2).argmax(1)
+        best = len(found_at) - 1 - free[levels, surest, ::-1].argmax(1)  # COCO gives a tie to the later lesion
+        free[levels, surest] = free[levels, :, best] = 0
+        np.add.at(hits, surest, 1 << levels)
+        if levels[0] == 0:
+            found_at[best[0]] = scores[surest[0]]
     lesions = {"true_classes": truth.classes, "found_at": found_at, "shares": _areas(truth.corners) / frame_area}
     return {"scores": scores.astype(float), "classes": classes, "hits": hits} | lesions
 
