@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from trainables.generators.stylegan.layers import in_precision
+
 
 def act(x: Tensor, bias: Tensor) -> Tensor:
-    return math.sqrt(2) * F.leaky_relu(x + bias[:, None, None], 0.2)
+    return math.sqrt(2) * F.leaky_relu(x + bias.to(x.dtype)[:, None, None], 0.2)
 
 
 @cache
@@ -27,7 +29,7 @@ def modulated(x: Tensor, weight: Tensor, styles: Tensor, demodulate: bool, doubl
     images, weights = len(x), weight * styles[:, None, :, None, None]
     if demodulate:
         weights = weights * (weights.square().sum((2, 3, 4), keepdim=True) + 1e-8).rsqrt()
-    x = x.reshape(1, -1, *x.shape[2:])
+    x, weights = x.reshape(1, -1, *x.shape[2:]), weights.to(x.dtype)
     if doubles:
         x = 4 * smooth(F.conv_transpose2d(x, weights.transpose(1, 2).flatten(0, 1), stride=2, groups=images), (1, 1))
     else:
@@ -39,9 +41,11 @@ def plain_synthesis(network: Any, ws: Tensor, noise: Tensor) -> Tensor:
     x, noises, slot = network.constant.repeat(len(ws), 1, 1, 1), noise.split(network.noise_sizes, dim=1), 0
     image = x.new_zeros(len(ws), 3, 2, 2)
     for block in network.blocks:
+        x = in_precision(x, block.resolution, network.image_size)
         for layer in block.layers:
             x = modulated(x, layer.weight, layer.style(ws[:, slot]), True, layer.doubles)
-            x, slot = act(x + layer.noise_strength * noises[slot].reshape(-1, 1, *x.shape[2:]), layer.bias), slot + 1
+            scatter = (layer.noise_strength * noises[slot]).to(x.dtype).reshape(-1, 1, *x.shape[2:])
+            x, slot = act(x + scatter, layer.bias), slot + 1
         spread = F.pad(image[:, :, :, None, :, None], (0, 1, 0, 0, 0, 1)).reshape(-1, 3, *x.shape[2:])
         styles = block.rgb.style(ws[:, slot]) / math.sqrt(x.shape[1])
         rgb = modulated(x, block.rgb.weight[..., None, None], styles, False, False) + block.rgb.bias[:, None, None]
@@ -53,7 +57,7 @@ def plain_block(block: Any, x: Tensor) -> Tensor:
     """One of the discriminator's."""
 
     def convolve(layer: Any, x: Tensor, **options: Any) -> Tensor:
-        return F.conv2d(x, layer.weight / math.sqrt(layer.weight[0].numel()), **options)
+        return F.conv2d(x, (layer.weight / math.sqrt(layer.weight[0].numel())).to(x.dtype), **options)
 
     main = act(convolve(block.first, x, padding=1), block.first.bias)
     main = act(convolve(block.second, smooth(main, (2, 2)), stride=2), block.second.bias)

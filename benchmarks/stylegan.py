@@ -13,7 +13,6 @@ from benchmarks.plain_stylegan import plain_block, plain_synthesis
 from benchmarks.timing import race
 from trainables.devices import best_device, device_name
 from trainables.generators.stream import Request, randoms
-from trainables.generators.stylegan import layers
 from trainables.generators.stylegan.phases import R1_INTERVAL
 from trainables.generators.stylegan.sampling import StyleganPainter
 from trainables.generators.stylegan.settings import Stylegan2, StyleganSampling
@@ -25,7 +24,7 @@ ON_A_CPU = {
     "tiny, 64 px": Stylegan2(model="stylegan2", preset="tiny"),
     "narrow, 256 px": Stylegan2(model="stylegan2", preset="tiny", image_size=256, channel_base=2048, batch=4),
 }
-ON_A_GPU = {"paper's widths, 256 px": Stylegan2(model="stylegan2", batch=16, fid_features="none")}
+ON_A_GPU = {"paper's widths, 256 px": Stylegan2(model="stylegan2", batch=32, fid_features="none")}
 
 
 def built(settings: Stylegan2, device: torch.device, plain: bool) -> StyleganLearner:
@@ -54,7 +53,7 @@ def sample(learner: StyleganLearner) -> None:
 
 
 def main() -> None:
-    device, layers.LOW_PRECISION_OCTAVES = best_device(), 0  # the plain version has no bfloat16
+    device = best_device()
     for title, settings in (ON_A_GPU if device.type == "cuda" else ON_A_CPU).items():
         learners = {"polyplab": built(settings, device, False), "grouped": built(settings, device, True)}
         for work in (cycle, sample):
