@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from trainables.generators.stylegan.convolution import convolve
-from trainables.generators.stylegan.filters import BLUR, blur, resample, resampler
+from trainables.generators.stylegan.filters import BLUR, resample, resampler
 from trainables.generators.stylegan.layers import GAIN, Style, ToRgb, activate, demodulation, in_precision, per_channel
+from trainables.generators.stylegan.scaling import doubling
 from trainables.generators.stylegan.settings import Stylegan
 
 
@@ -21,12 +22,9 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, w: Tensor, noise: Tensor) -> Tensor:
         """Scaling input and output equals modulating the weights, and lets all images share one convolution."""
-        styles, weight = self.style(w), self.weight.to(x.dtype)
+        styles = self.style(w)
         x = x * per_channel(styles, x)
-        if self.doubles:
-            x = blur(convolve(x, weight.transpose(0, 1), stride=2, transposed=True), padding=1)
-        else:
-            x = convolve(x, weight, padding=1)
+        x = doubling(x, self.weight) if self.doubles else convolve(x, self.weight.to(x.dtype), padding=1)
         scale = demodulation(self.weight, styles) * (GAIN * (4 if self.doubles else 1))
         x = (x * per_channel(scale, x)).add_(per_channel(GAIN * self.bias, x))
         return activate(x.add_((noise * (GAIN * self.noise_strength)).to(x.dtype).view(-1, 1, *x.shape[2:])))
