@@ -32,7 +32,7 @@ def compare(title: str, settings: Fcvgan, device: torch.device) -> None:
         "polyplab": lambda: [ours.step(step) for step in turns][-1]["reconstruction"].item(),
         "plain SPADE": lambda: [plain.step(images * 2 - 1, masks) for _ in turns][-1]["kl"].item(),
     }
-    race(f"{len(turns)} FCVGAN steps, {title}", steps, ROUNDS, 2 if device.type == "cuda" else 1, trains=True)
+    race(f"{len(turns)} FCVGAN steps, {title}", steps, ROUNDS, trains=True)
 
     painter = settings.painter(serialise(ours.product.state_dict()), FcvganSampling(generator=""), device)
 

@@ -29,7 +29,6 @@ ON_A_GPU = {"paper's widths, 256 px": Stylegan2(model="stylegan2", batch=32, fid
 
 def built(settings: Stylegan2, device: torch.device, plain: bool) -> StyleganLearner:
     torch.manual_seed(0)
-    settings = settings.changed(steps=R1_INTERVAL) if plain else settings  # too short to be compiled
     learner: Any = StyleganLearner(settings, examples(32, settings.image_size), LocalRun(device), {})
     learner.control.p.fill_(0.5)
     if plain:
@@ -63,7 +62,6 @@ def main() -> None:
                 f"StyleGAN2 {work.__name__}, {title}, batch {settings.batch}, {device_name(device)}",
                 entrants,
                 ROUNDS,
-                warm_up=2 if device.type == "cuda" else 1,
                 trains=work is cycle,
             )
 

@@ -73,8 +73,6 @@ def race(
             with _peak(found := list[int]()):
                 started, note = time.perf_counter(), work()
                 taken = time.perf_counter() - started
-            if turn < warm_up and taken > 10:
-                print(f"({name} took {taken:.0f} s to warm up)", flush=True)
             if turn >= warm_up:
                 times[name].append(taken)
                 peaks[name] += found
@@ -104,15 +102,13 @@ def _in_products(work: Callable[[], object] | None) -> float:
 
 
 def operations(work: Callable[[], object]) -> int:
-    from torch.compiler import set_stance
     from torch.utils.flop_counter import FlopCounterMode
 
     from trainables.graphs import Graphed
 
     counter = FlopCounterMode(display=False)
     counter.mod_tracker = MagicMock(parents=["Global"])  # its hooks fail on views that were made without gradients
-    # A replay or a compiled pass hides its operations.
-    with set_stance("force_eager"), counter, patch.object(Graphed, "__call__", Graphed._plain):
+    with counter, patch.object(Graphed, "__call__", Graphed._plain):  # a replay hides its operations
         work()
     return counter.get_total_flops()
 

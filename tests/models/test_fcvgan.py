@@ -18,7 +18,7 @@ from trainables.errors import UserError
 from trainables.examples import Examples
 from trainables.generators.fcvgan import losses
 from trainables.generators.fcvgan.latent import Encoder, memberships
-from trainables.generators.fcvgan.lookup import Lookup
+from trainables.generators.fcvgan.lookup import InBags, Lookup
 from trainables.generators.fcvgan.networks import Discriminator, SpadeGenerator
 from trainables.generators.fcvgan.perceptual import PerceptualLoss, feature_network
 from trainables.generators.fcvgan.settings import Fcvgan, FcvganSampling
@@ -94,15 +94,13 @@ def test_distinct_patches_equal_plain_spade_on_any_mask(height, width, density, 
     torch.testing.assert_close(fast, plain_spade(layer, x, masks))
 
 
-@given(st.integers(1, 40), st.integers(0, 3), st.integers(0, 900), st.integers(0, 999))
-def test_the_gpus_gradient_in_bags_is_the_sum_over_each_rows_pixels_also_in_bfloat16(rows, unused, repeats, seed):
+@given(st.integers(1, 40), st.integers(0, 900), st.integers(0, 999))
+def test_the_gpus_gradient_in_bags_is_the_sum_over_each_rows_pixels_also_in_bfloat16(rows, repeats, seed):
     torch.manual_seed(seed)
     index = torch.cat([torch.arange(rows), (rows * torch.rand(repeats) ** 8).long()])[torch.randperm(rows + repeats)]
-    table = torch.zeros(rows + unused, 3).bfloat16().requires_grad_()
-    gradient = torch.rand(len(index), 3).bfloat16()
-    Lookup(index[None, None], len(table), in_bags=True)(table)[0, :, 0].T.backward(gradient)
-    sums = F.one_hot(index, len(table)).T.float() @ gradient.float()
-    torch.testing.assert_close(table.grad.float(), sums, rtol=0.01, atol=0)
+    table, gradient = torch.zeros(rows, 3).bfloat16().requires_grad_(), torch.rand(len(index), 3).bfloat16()
+    InBags.apply(table, Lookup(index[None, None], rows)).backward(gradient)
+    torch.testing.assert_close(table.grad.float(), F.one_hot(index).T.float() @ gradient.float(), rtol=0.01, atol=0)
 
 
 def test_the_whole_generator_equals_the_plain_form_in_outputs_and_gradients():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.plain_stylegan import plain_block, plain_synthesis
 from tests.models.helpers import learner, tiny
-from trainables.generators.stylegan import losses, scaling
+from trainables.generators.stylegan import losses
 from trainables.generators.stylegan.discriminator import Block, Discriminator, with_deviation
 from trainables.generators.stylegan.filters import resampler
 from trainables.generators.stylegan.generator import Generator
@@ -86,19 +86,14 @@ def second_derivatives(function, at, network):
     return output, gradient, torch.autograd.grad(gradient.square().sum(), [*network.parameters()])
 
 
-@pytest.fixture(params=["apart", "folded"])
-def either_form(request, float64, monkeypatch):
-    monkeypatch.setattr(scaling, "FOLDED", [torch.float64] * (request.param == "folded"))
-
-
-def test_the_synthesis_equals_grouped_convolutions_to_the_second_derivative(either_form):
+def test_the_synthesis_equals_grouped_convolutions_to_the_second_derivative(float64):
     network = shaken(Synthesis2(tiny("stylegan2", style_split=True)))
     ws, noise = torch.randn(3, network.slots, 16, requires_grad=True), torch.randn(3, sum(network.noise_sizes))
     forms = (lambda at: network(at, noise), lambda at: plain_synthesis(network, at, noise))
     torch.testing.assert_close(*(second_derivatives(form, ws, network) for form in forms))
 
 
-def test_a_discriminator_block_equals_the_plain_one_to_the_second_derivative(either_form):
+def test_a_discriminator_block_equals_the_plain_one_to_the_second_derivative(float64):
     block, x = shaken(Block(4, 6)), torch.randn(2, 4, 16, 16, requires_grad=True)
     torch.testing.assert_close(
         *(second_derivatives(form, x, block) for form in (block, lambda at: plain_block(block, at)))

@@ -10,7 +10,6 @@ from trainables.distributed import SharedBatchNorm
 from trainables.generators.fcvgan import losses
 from trainables.generators.fcvgan.networks import SLOPE, SpadeGenerator, stacked, widths
 from trainables.generators.fcvgan.settings import Fcvgan
-from trainables.generators.fcvgan.spade import Patches
 
 
 def memberships(features: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,9 +62,7 @@ class Autoencoder(nn.Module):
         self.encoder = Encoder(settings) if settings.has_encoder else None
         self.generator = SpadeGenerator(settings)
 
-    def forward(
-        self, images: Tensor, masks: Tensor, noise: Tensor, tables: list[Patches] | None = None
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Reconstructions, and the losses on their codes. A compiled pass needs the masks' `tables` ready-made."""
+    def forward(self, images: Tensor, masks: Tensor, noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """Reconstructions, and the losses on their codes."""
         z, terms = self.encoder(images, masks, noise) if self.encoder else (noise, {})
-        return self.generator.paint(z, tables) if tables else self.generator(z, masks), terms
+        return self.generator(z, masks), terms

@@ -4,6 +4,7 @@ Most pixels have one of two rows: all wall, or all polyp. An embedding's backwar
 scatter would round to bfloat16 at every pixel. So the pixels are summed in small bags first, and the bags in float32.
 """
 
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -14,36 +15,32 @@ BAG = 64
 
 
 class Lookup:
-    def __init__(self, index: Tensor, rows: int, in_bags: bool) -> None:
-        """N × H × W numbers below `rows`."""
-        self.index, self.bags = index, _bags(index.flatten(), rows) if in_bags else None
+    def __init__(self, index: Tensor, rows: int) -> None:
+        """N × H × W numbers, among which is each one below `rows`."""
+        self.shape, self.index, self.rows = index.shape, index.flatten(), rows
 
     def __call__(self, table: Tensor) -> Tensor:
         """A P × C table as a channels-last N × C × H × W map."""
-        index = self.index.flatten()
-        pixels = _InBags.apply(table, index, *self.bags) if self.bags else table.index_select(0, index)
-        return pixels.view(*self.index.shape, -1).permute(0, 3, 1, 2)
+        pixels = InBags.apply(table, self) if table.is_cuda else table.index_select(0, self.index)
+        return pixels.view(*self.shape, -1).permute(0, 3, 1, 2)
+
+    @cached_property
+    def bags(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The pixels in the order of their rows, where each bag starts among them, and its row."""
+        rows, pixels = self.index.int().sort()
+        firsts = torch.searchsorted(rows, torch.arange(self.rows, dtype=rows.dtype, device=rows.device))
+        starts = torch.cat([firsts, torch.arange(0, len(rows), BAG, device=rows.device)]).sort().values
+        return pixels, starts, rows[starts]
 
 
-def _bags(index: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The pixels in the order of their rows, where each bag starts among them, and its row."""
-    rows, pixels = index.int().sort()
-    firsts = torch.searchsorted(rows, torch.arange(count, dtype=rows.dtype, device=rows.device)).clamp(
-        max=len(rows) - 1
-    )
-    starts = torch.cat([firsts, torch.arange(0, len(rows), BAG, device=rows.device)]).sort().values
-    return pixels, starts, rows[starts]
-
-
-class _InBags(torch.autograd.Function):
+class InBags(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, table: Tensor, index: Tensor, pixels: Tensor, starts: Tensor, rows: Tensor) -> Tensor:
-        context.save_for_backward(pixels, starts, rows)
-        context.shape = table.shape
-        return table.index_select(0, index)
+    def forward(context: Any, table: Tensor, lookup: Lookup) -> Tensor:
+        context.lookup = lookup
+        return table.index_select(0, lookup.index)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
-        pixels, starts, rows = context.saved_tensors
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        pixels, starts, rows = context.lookup.bags
         sums = F.embedding_bag(pixels, gradient, starts, mode="sum").float()
-        return sums.new_zeros(context.shape).index_add_(0, rows, sums), None, None, None, None
+        return sums.new_zeros(context.lookup.rows, sums.shape[1]).index_add_(0, rows, sums), None

@@ -45,7 +45,7 @@ class ResidualBlock(nn.Module):
 
 def _upsampled(x: Tensor, patches: Patches) -> Tensor:
     with without_casts(x.device):  # or autocast would promote this map, and all that follow, to float32
-        return F.interpolate(x, size=patches.look_up.index.shape[1:])
+        return F.interpolate(x, size=patches.look_up.shape[1:])
 
 
 class SpadeGenerator(nn.Module):
@@ -58,14 +58,9 @@ class SpadeGenerator(nn.Module):
         self.to_image = nn.Conv2d(channels[-1], 3, 3, padding=1)
 
     def forward(self, z: Tensor, masks: Tensor) -> Tensor:
-        return self.paint(z, self.tables(masks))
-
-    def tables(self, masks: Tensor, multiple: int = 1) -> list[Patches]:
-        """Their sizes are known only on the device, so build all before any heavy work is queued."""
+        # A table's size is known only on the device, so build all before any heavy work is queued.
         strides = [2**level for level in reversed(range(len(self.blocks)))]
-        return [distinct_patches(masks[..., ::stride, ::stride], multiple) for stride in strides]
-
-    def paint(self, z: Tensor, tables: list[Patches]) -> Tensor:
+        tables = [distinct_patches(masks[..., ::stride, ::stride]) for stride in strides]
         x = self.project(z).view(len(z), self.side, self.side, -1).permute(0, 3, 1, 2)
         for block, patches in zip(self.blocks, tables, strict=True):
             x = block(x, patches)

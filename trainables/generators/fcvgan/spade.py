@@ -26,8 +26,8 @@ class Patches(NamedTuple):
     """P × 9 × 1: whether that inner cell lies in the image. Outside it, the hidden layer is zero padding."""
 
 
-def distinct_patches(masks: Tensor, multiple: int = 1) -> Patches:
-    """Number each patch by reading its 25 cells as digits in base 3. Unused ones fill the list to a `multiple`."""
+def distinct_patches(masks: Tensor) -> Patches:
+    """Number each patch by reading its 25 cells as digits in base 3."""
     height, width = masks.shape[2:]
     cells = F.pad(masks[:, 0].long(), [SIDE // 2] * 4, value=OUTSIDE)
     rows = cells[:, :, :width].clone()
@@ -40,15 +40,11 @@ def distinct_patches(masks: Tensor, multiple: int = 1) -> Patches:
     # Neighbours mostly share a code, so collapsing runs first leaves little to sort.
     runs, run_of_pixel = codes.flatten().unique_consecutive(return_inverse=True)
     distinct, patch_of_run = runs.unique(return_inverse=True)
-    distinct = F.pad(distinct, (0, min(-len(distinct) % multiple, codes.numel() - len(distinct))))
     powers = KINDS_OF_CELL ** torch.arange(SIDE**2, device=masks.device)
     patches = (distinct[:, None] // powers % KINDS_OF_CELL).view(-1, SIDE, SIDE)
     windows = (patches == POLYP).unfold(1, 3, 1).unfold(2, 3, 1).reshape(-1, 9, 9)
     inside = (patches[:, 1:-1, 1:-1] != OUTSIDE).reshape(-1, 9, 1)
-    look_up = Lookup(
-        patch_of_run[run_of_pixel].view_as(codes), len(distinct), masks.is_cuda and torch.is_grad_enabled()
-    )
-    return Patches(look_up, windows.to(masks.dtype), inside)
+    return Patches(Lookup(patch_of_run[run_of_pixel].view_as(codes), len(distinct)), windows.to(masks.dtype), inside)
 
 
 class Spade(nn.Module):

@@ -7,7 +7,6 @@ from torch.nn.utils import parametrize
 from trainables.batches import Batch, Batches
 from trainables.devices import mixed_precision, place
 from trainables.examples import Examples
-from trainables.fusing import fused, is_worth_fusing
 from trainables.generators.fcvgan import losses
 from trainables.generators.fcvgan.latent import Autoencoder
 from trainables.generators.fcvgan.networks import Discriminator
@@ -16,8 +15,6 @@ from trainables.learner import Learner, adam, descend, mean_over
 from trainables.run import Run
 
 BETAS = (0.0, 0.999)
-FUSED_ROWS = 4096
-"""More than the distinct patches of real masks, so that a compiled pass sees tables of one size."""
 
 
 class FcvganLearner(Learner):
@@ -27,7 +24,7 @@ class FcvganLearner(Learner):
     def __init__(self, settings: Fcvgan, train: Examples, validation: Examples, run: Run) -> None:
         self.settings, self.validation, self.run = settings, validation, run
         self.batches = Batches([train], settings.batch, ["flips"], settings.seed, run)
-        self.product = self.autoencoder = place(Autoencoder(settings), run.device)
+        self.product = place(Autoencoder(settings), run.device)
         self.networks = nn.ModuleDict({"autoencoder": self.product})
         self.optimisers = {"generator": adam(self.product.parameters(), settings.learning_rate, BETAS)}
         if settings.has_discriminator:
@@ -39,24 +36,17 @@ class FcvganLearner(Learner):
             from trainables.generators.fcvgan.perceptual import pretrained_perceptual_loss  # timm is slow to load
 
             self.perceptual = place(pretrained_perceptual_loss(settings.perceptual), run.device)
-        self._fuses = run.world_size == 1 and is_worth_fusing(
-            settings, run.device
-        )  # workers exchange inside the passes
-        self._reconstruct, self._hinge, self._compare = (
-            fused(each, self._fuses, "reduce-overhead") for each in (self.product, self._hinge_loss, self._image_terms)
-        )
 
     def step(self, step: int) -> dict[str, Tensor]:
         (images, masks), draws = self.batches.at(step)
-        real, tables = images * 2 - 1, self.autoencoder.generator.tables(masks, FUSED_ROWS if self._fuses else 1)
-        torch.compiler.cudagraph_mark_step_begin()
+        real = images * 2 - 1
         with mixed_precision(self.run.device):
-            fake, terms = self._reconstruct(real, masks, draws.normal(self.settings.latent_size), tables)
+            fake, terms = self.product(real, masks, draws.normal(self.settings.latent_size))
         logged = {}
         if self.settings.has_discriminator:
             logged["discriminator"] = self._train_discriminator(real, fake.detach(), masks)
         with mixed_precision(self.run.device):
-            terms |= self._compare(real, fake, masks)
+            terms |= self._image_terms(real, fake, masks)
         weighted = [getattr(self.settings.loss_weights, name) * term for name, term in terms.items()]
         descend(self.optimisers["generator"], [torch.stack(weighted).sum()])
         return terms | logged
@@ -64,13 +54,10 @@ class FcvganLearner(Learner):
     def _train_discriminator(self, real: Tensor, fake: Tensor, masks: Tensor) -> Tensor:
         self.discriminator.requires_grad_(True)
         with mixed_precision(self.run.device):
-            loss = self._hinge(real, fake, masks)
+            loss = losses.hinge(self.discriminator(torch.cat([real, fake]), torch.cat([masks, masks])))
         descend(self.optimisers["discriminator"], [loss])
         self.discriminator.requires_grad_(False)
         return loss
-
-    def _hinge_loss(self, real: Tensor, fake: Tensor, masks: Tensor) -> Tensor:
-        return losses.hinge(self.discriminator(torch.cat([real, fake]), torch.cat([masks, masks])))
 
     def _image_terms(self, real: Tensor, fake: Tensor, masks: Tensor) -> dict[str, Tensor]:
         terms = {"reconstruction": losses.l1(fake, real)}

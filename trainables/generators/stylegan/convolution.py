@@ -39,6 +39,4 @@ class _Convolution(torch.autograd.Function):
 def convolve(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int = 1, padding: int = 0, transposed: bool = False
 ) -> Tensor:
-    if torch.compiler.is_compiling():
-        return torch.convolution(x, weight, bias, *_options(stride, padding, transposed))
     return _Convolution.apply(x, weight, bias, (stride, padding, transposed))

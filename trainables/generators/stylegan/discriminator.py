@@ -6,26 +6,24 @@ import torch
 from torch import Tensor, nn
 
 from trainables.generators.stylegan.convolution import convolve
+from trainables.generators.stylegan.filters import blur, halve
 from trainables.generators.stylegan.layers import EPSILON, GAIN, Dense, Mapping, activate, in_precision
-from trainables.generators.stylegan.scaling import halving
 from trainables.generators.stylegan.settings import Stylegan
 
 MAPPING_DEPTH = 8
 
 
 class Convolution(nn.Module):
-    def __init__(
-        self, inputs: int, outputs: int, size: int, gain: float, halves: bool = False, bias: bool = True
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, size: int, gain: float, stride: int = 1, bias: bool = True) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.randn(outputs, inputs, size, size))
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
-        self.gain, self.halves, self.padding = gain, halves, size // 2
+        self.gain, self.stride, self.padding = gain, stride, size // 2 if stride == 1 else 0
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight * (self.gain / math.sqrt(self.weight[0].numel()))
         bias = None if self.bias is None else (self.gain * self.bias).to(x.dtype)
-        return halving(x, weight, bias) if self.halves else convolve(x, weight.to(x.dtype), bias, padding=self.padding)
+        return convolve(x, weight.to(x.dtype), bias, self.stride, self.padding)
 
 
 class Block(nn.Module):
@@ -33,11 +31,11 @@ class Block(nn.Module):
         super().__init__()
         self.first = Convolution(inputs, inputs, 3, GAIN)
         # Both gains include the 1/√2 of the sum.
-        self.second = Convolution(inputs, outputs, 3, GAIN / math.sqrt(2), halves=True)
-        self.skip = Convolution(inputs, outputs, 1, 1 / math.sqrt(2), halves=True, bias=False)
+        self.second = Convolution(inputs, outputs, 3, GAIN / math.sqrt(2), stride=2)
+        self.skip = Convolution(inputs, outputs, 1, 1 / math.sqrt(2), bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.skip(x).add_(activate(self.second(activate(self.first(x)))))
+        return self.skip(halve(x)).add_(activate(self.second(blur(activate(self.first(x)), padding=2))))
 
 
 def with_deviation(x: Tensor, group: int) -> Tensor:

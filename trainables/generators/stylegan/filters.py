@@ -1,8 +1,7 @@
 """Fixed resampling filters, differentiable any number of times, with no compiled extension."""
 
 from collections.abc import Callable
-from functools import cache, partial, reduce
-from operator import add
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-TAPS = (1 / 8, 3 / 8, 3 / 8, 1 / 8)
-BLUR = np.array(TAPS)
+BLUR = np.array([1, 3, 3, 1]) / 8
 
 Map = Callable[[Tensor], Tensor]
 
@@ -42,16 +40,7 @@ def _each_channel(x: Tensor, convolve: Callable[..., Tensor], **options: int) ->
     return convolve(x, _blur_kernel(x.shape[1], x.dtype, x.device), groups=x.shape[1], **options)
 
 
-def _by_shifts(x: Tensor, padding: int, stride: int = 1) -> Tensor:
-    """The blur in a form that a compiler can fuse with its neighbours."""
-    x = F.pad(x, [padding] * 4)
-    taps = [(slice(at, x.shape[2] - len(TAPS) + 1 + at, stride), tap) for at, tap in enumerate(TAPS)]
-    return reduce(add, [a * b * x[..., rows, columns] for rows, a in taps for columns, b in taps])
-
-
 def blur(x: Tensor, padding: int) -> Tensor:
-    if torch.compiler.is_compiling():
-        return _by_shifts(x, padding)
     forth, back = (partial(_each_channel, convolve=F.conv2d, padding=each) for each in (padding, 3 - padding))
     return linear(x, forth, back)
 
@@ -61,7 +50,7 @@ _SPREAD = partial(_each_channel, convolve=F.conv_transpose2d, padding=1, stride=
 
 
 def halve(x: Tensor) -> Tensor:
-    return _by_shifts(x, padding=1, stride=2) if torch.compiler.is_compiling() else linear(x, _HALVE, _SPREAD)
+    return linear(x, _HALVE, _SPREAD)
 
 
 def resampler(size: int, taps: np.ndarray, up: int = 1, down: int = 1, padding: tuple[int, int] = (0, 0)) -> Tensor:

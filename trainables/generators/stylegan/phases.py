@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from trainables.distributed import average
-from trainables.fusing import fused, is_worth_fusing
 from trainables.generators.stylegan import ada, losses
 from trainables.generators.stylegan.discriminator import Discriminator
 from trainables.generators.stylegan.generator import Generator
@@ -56,8 +55,6 @@ class Phases:
     ) -> None:
         self.settings, self.run, self.control, self.guide = settings, run, control, guide
         self.generator, self.discriminator = generator, discriminator
-        fuses = is_worth_fusing(settings, run.device)  # for all but the regularisers, which differentiate twice
-        self._synthesise, self._judge = fused(generator.synthesis, fuses), fused(discriminator, fuses)
         self.path_weight, self.mixing = settings.regularisers
         self.augmentation = ada.Augmentation(settings.image_size).to(run.device)
         self.running = nn.Module()
@@ -115,8 +112,8 @@ class Phases:
         guide = self.guide if step >= start else None
 
         def terms(rows: slice) -> Terms:
-            fake = self._synthesise(*latents(rows))
-            loss = losses.of_generator(settings.loss, self._judge(augment(fake, rows), conditions[rows]))
+            fake = self.generator.synthesis(*latents(rows))
+            loss = losses.of_generator(settings.loss, self.discriminator(augment(fake, rows), conditions[rows]))
             return {"generator": loss} | ({"guidance": guide(fake, classes[rows])} if guide else {})
 
         return self._phase("generator", {"generator": 1.0} | ({"guidance": settings.guidance} if guide else {}), terms)
@@ -141,9 +138,9 @@ class Phases:
 
         def terms(rows: slice) -> Terms:
             with torch.no_grad():
-                fake = self._synthesise(*latents(rows), *([measured] if isinstance(synthesis, Synthesis3) else []))
+                fake = synthesis(*latents(rows), *([measured] if isinstance(synthesis, Synthesis3) else []))
             images = torch.cat([augment_real(real[rows], rows), augment_fake(fake, rows)])
-            on_real, on_fake = self._judge(images, conditions[rows].repeat(2, 1)).chunk(2)
+            on_real, on_fake = self.discriminator(images, conditions[rows].repeat(2, 1)).chunk(2)
             loss = losses.of_discriminator(self.settings.loss, on_real, on_fake)
             return {"discriminator": loss, "real_sign": on_real.sign().mean()}
 

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from trainables.generators.stylegan.convolution import convolve
-from trainables.generators.stylegan.filters import BLUR, resample, resampler
+from trainables.generators.stylegan.filters import BLUR, blur, resample, resampler
 from trainables.generators.stylegan.layers import GAIN, Style, ToRgb, activate, demodulation, in_precision, per_channel
-from trainables.generators.stylegan.scaling import doubling
 from trainables.generators.stylegan.settings import Stylegan
 
 
@@ -22,9 +21,12 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, w: Tensor, noise: Tensor) -> Tensor:
         """Scaling input and output equals modulating the weights, and lets all images share one convolution."""
-        styles = self.style(w)
+        styles, weight = self.style(w), self.weight.to(x.dtype)
         x = x * per_channel(styles, x)
-        x = doubling(x, self.weight) if self.doubles else convolve(x, self.weight.to(x.dtype), padding=1)
+        if self.doubles:
+            x = blur(convolve(x, weight.transpose(0, 1), stride=2, transposed=True), padding=1)
+        else:
+            x = convolve(x, weight, padding=1)
         scale = demodulation(self.weight, styles) * (GAIN * (4 if self.doubles else 1))
         x = (x * per_channel(scale, x)).add_(per_channel(GAIN * self.bias, x))
         return activate(x.add_((noise * (GAIN * self.noise_strength)).to(x.dtype).view(-1, 1, *x.shape[2:])))
