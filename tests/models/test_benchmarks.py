@@ -22,6 +22,7 @@ def test_a_gans_step_is_counted_and_grows_with_its_batch(name):
 
 
 def test_stylegans_peer_has_the_same_losses_in_a_gpus_precision(monkeypatch):
+    monkeypatch.setattr("sys.argv", [])  # a benchmark reads its folder of images there
     monkeypatch.setattr(layers, "has_fast_bfloat16", lambda _: True)
     model, cpu = tiny("stylegan2", learning_rate=1e-9, discriminator_learning_rate=1e-9), torch.device("cpu")
     ours, plain = (stylegan.built(model, cpu, plain).step(0) for plain in (False, True))
